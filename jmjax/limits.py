@@ -1,0 +1,18 @@
+"""The largest inputs that jmjax accepts, each well above what cohorts bring."""
+
+from jmjax.errors import LimitError
+
+LIMITS = {
+    "subjects": 5_000_000,
+    "visits of one subject": 10_000,
+    "classes": 20,
+    "parameters": 1_000,
+    "bytes in a file": 4 * 2**30,
+    "rows of predictions": 50_000_000,
+}
+
+
+def check_limit(what: str, count: int, remedy: str) -> None:
+    """Refuse a count that is past its limit."""
+    if count > LIMITS[what]:
+        raise LimitError(f"{count:,} {what} is past the limit of {LIMITS[what]:,}. {remedy}")
