@@ -1,5 +1,8 @@
 """Dates as people write them, with the day/month order decided once for a whole table."""
 
+import datetime
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -69,6 +72,7 @@ def parse_dates(
         else:
             codes[name], distinct = pd.factorize(column)
             fields[name] = _split_fields(name, [str(value) for value in distinct])
+            _refuse_half_converted(name, distinct, fields[name])
     if fields and day_first is None:
         day_first = _shows_day_first(pd.concat(fields))
     for name, its_fields in fields.items():
@@ -111,6 +115,18 @@ def _split_fields(name: str, values: list[str]) -> pd.DataFrame:
     on_half_day_clock = fields["hours"] % 12 + 12 * (found["half"] == "pm")
     fields["hours"] = fields["hours"].where(found["half"].isna(), on_half_day_clock)
     return fields
+
+
+def _refuse_half_converted(name: str, values: Iterable[object], fields: pd.DataFrame) -> None:
+    """Excel set to the other order converts the dates that it can swap, and leaves the rest."""
+    text = fields[["first", "second"]].dropna()
+    dates = [value for value in values if isinstance(value, datetime.date)] if len(text) else []
+    if dates and all(date.day <= 12 for date in dates) and (text.max(axis="columns") > 12).all():
+        raise DataError(
+            f"Column {name!r} holds dates such as {dates[0]:%Y-%m-%d} beside text such as "
+            f"{text.index[0]!r}: a spreadsheet seems to have swapped days and months where it "
+            "could. Read the file that the spreadsheet was made from."
+        )
 
 
 def _shows_day_first(fields: pd.DataFrame) -> bool:

@@ -107,6 +107,12 @@ def test_refusals_name_the_column_and_the_value(value, cause):
         parse(["2020-01-31", value])
 
 
+def test_dates_half_converted_by_a_spreadsheet_are_refused():
+    with pytest.raises(DataError, match="swapped days and months"):
+        parse([datetime.datetime(2020, 2, 1), "01/25/2020"])
+    assert parse([datetime.datetime(2020, 2, 20), "01/25/2020"]).dt.day.tolist() == [20, 25]
+
+
 def test_every_day_of_a_century_round_trips():
     days = pd.Series(pd.date_range("1895-01-01", "2000-12-31", unit="us"))
     assert parse(days.dt.strftime("%d/%m/%Y")).equals(days)
