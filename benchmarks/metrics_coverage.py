@@ -1,0 +1,102 @@
+"""How often the 95% intervals and bands of `landmark_accuracy` hold the truth (target 93-97%).
+
+python benchmarks/metrics_coverage.py [--replicates 2000] [--subjects 3000]
+
+To study other cohorts, pass `coverage` a function with the signature of `competing_risks`.
+"""
+
+import argparse
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from jmjax.metrics import landmark_accuracy
+
+LANDMARKS, HORIZON = (0, 2, 4, 6, 8), 5
+KEYS = ["model", "metric", "horizon", "landmark"]
+
+
+def competing_risks(rng, n, censored):
+    """One replicate's (risks, outcomes): constant hazards given two covariates, and late entry.
+
+    One model knows the covariates. The other measures them with new error at each landmark.
+    """
+
+    def hazards(x):
+        return 0.03 * np.exp(0.8 * x[0] + 0.5 * x[1]), 0.04 * np.exp(0.4 * x[0])
+
+    def risk_table(error_sd):
+        tables = []
+        for landmark in LANDMARKS:
+            onset, death = hazards(covariates + rng.normal(0, error_sd, (2, n)))
+            risk = onset / (onset + death) * -np.expm1(-HORIZON * (onset + death))
+            columns = {"id": range(n), "landmark": landmark, "horizon": HORIZON, "risk": risk}
+            tables.append(pd.DataFrame(columns))
+        return pd.concat(tables, ignore_index=True)
+
+    covariates = rng.standard_normal((2, n))
+    entry = rng.uniform(-6, 3, n).clip(0)
+    # The study closes exactly at the end of the last window.
+    last_seen = np.minimum(entry + rng.exponential(15, n), LANDMARKS[-1] + HORIZON)
+    events = rng.exponential(1 / np.stack(hazards(covariates)))
+    times = np.vstack([last_seen if censored else np.full(n, np.inf), events])
+    outcomes = pd.DataFrame(
+        {"id": range(n), "entry": entry, "time": times.min(axis=0), "status": times.argmin(axis=0)}
+    )
+    return {"exact": risk_table(0), "noisy": risk_table(0.7)}, outcomes.query("time > entry")
+
+
+def uncensored_accuracy(risks, outcomes):
+    """The Mann-Whitney statistic and mean squared error, sharing no code with the library."""
+    values = {}
+    for model, table in risks.items():
+        rows = table.merge(outcomes, on="id")
+        start = rows.get("start", rows["landmark"])
+        rows["case"] = (rows["status"] == 1) & (rows["time"] <= start + rows["horizon"])
+        at_risk = rows[(rows["entry"] <= start) & (start < rows["time"])]
+        for window, sample in at_risk.groupby(["horizon", "landmark"]):
+            case, risk = sample["case"], sample["risk"]
+            controls_below = risk.rank()[case].mean() - (case.sum() + 1) / 2
+            values[model, "auc", *window] = controls_below / (~case).sum()
+            values[model, "brier", *window] = ((case - risk) ** 2).mean()
+    by_model = {model: pd.Series(values)[model] for model in risks}
+    for reference, model in combinations(risks, 2):
+        by_model[f"{model} - {reference}"] = by_model[model] - by_model[reference]
+    return pd.concat(by_model, names=KEYS)
+
+
+def coverage(simulate, replicates, subjects, seed=0):
+    """Percent coverage: of the interval at each landmark, and of the band over all of them."""
+    rng = np.random.default_rng(seed)
+    # Two million uncensored subjects, in batches to keep memory small.
+    batches = [uncensored_accuracy(*simulate(rng, 100_000, censored=False)) for _ in range(20)]
+    truth = (sum(batches) / len(batches)).rename("truth")
+
+    tables = []
+    for replicate in range(replicates):
+        result = landmark_accuracy(*simulate(rng, subjects, censored=True), seed=replicate)
+        gaps = result.differences
+        gaps = gaps.assign(model=gaps["model"] + " - " + gaps["reference"])
+        tables.append(pd.concat([result.table, gaps]).assign(replicate=replicate))
+    rows = pd.concat(tables, ignore_index=True).join(truth, on=KEYS)
+    rows["in_interval"] = rows["truth"].between(rows["lower"], rows["upper"])
+    rows["in_band"] = rows["truth"].between(rows["band_lower"], rows["band_upper"])
+
+    curve = KEYS[:-1]
+    intervals = rows.groupby(KEYS)["in_interval"].mean().unstack()
+    bands = rows.groupby([*curve, "replicate"])["in_band"].all().groupby(curve).mean()
+    sizes = rows.groupby("landmark")[["n_at_risk", "n_cases"]].mean().T
+    return 100 * intervals.assign(band=bands), sizes
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replicates", type=int, default=2000)
+    parser.add_argument("--subjects", type=int, default=3000)
+    options = parser.parse_args()
+    percent, sizes = coverage(competing_risks, options.replicates, options.subjects)
+    print(sizes.round().to_string(), percent.round(1).to_string(), sep="\n\n")
+    outside = ((percent < 93) | (percent > 97)).to_numpy()
+    print(f"\n{outside.sum()} of {outside.size} outside 93-97%.")
+    print(f"Monte Carlo standard error: {np.sqrt(95 * 5 / options.replicates):.2f} points.")

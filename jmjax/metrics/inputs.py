@@ -1,0 +1,81 @@
+"""Checks on the arrays and options that the accuracy measures take."""
+
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jmjax.errors import DataError, ModelError, first_few
+
+
+def refuse(bad: np.ndarray, problem: str, ids: pd.Index | None = None) -> None:
+    """Raise if any entry is bad, naming the first few by id, or else by position."""
+    if bad.any():
+        where = "positions" if ids is None else "ids"
+        listed = first_few(np.flatnonzero(bad) if ids is None else ids[bad])
+        raise DataError(f"{problem} ({where} {listed}).")
+
+
+def numbers(values: ArrayLike, name: str) -> np.ndarray:
+    """A vector of floats, with NaN for what is missing."""
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise DataError(f"{name} must have one value a subject, but has shape {array.shape}.")
+    if array.dtype.kind in "mM":
+        raise DataError(f"{name} holds dates or durations. Convert them to numbers, such as years.")
+    try:
+        return np.where(pd.isna(array), np.nan, array).astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers: {error}.") from None
+
+
+def finite(values: ArrayLike, name: str, ids: pd.Index | None = None) -> np.ndarray:
+    """A vector of floats with none missing or infinite."""
+    array = numbers(values, name)
+    refuse(~np.isfinite(array), f"{name} is missing (NaN) or infinite", ids)
+    return array
+
+
+def status_codes(values: ArrayLike, ids: pd.Index | None = None) -> np.ndarray:
+    """A vector of 0 for censored, and 1, 2, ... for the causes."""
+    status = finite(values, "status", ids)
+    bad = (status < 0) | (status != np.round(status))
+    refuse(bad, "status must be 0 for censored, or a cause's code 1, 2, ...", ids)
+    return status
+
+
+def check_probabilities(risk: np.ndarray, name: str, ids: pd.Index | None = None) -> None:
+    """Refuse risks that are not probabilities."""
+    refuse((risk < 0) | (risk > 1), f"{name} must be a probability, between 0 and 1", ids)
+
+
+def check_horizon(horizon: float) -> None:
+    """Refuse anything but one positive time."""
+    value = np.asarray(horizon)
+    if value.ndim or value.dtype.kind not in "iuf" or not 0 < horizon < np.inf:
+        raise DataError(f"horizon must be one positive, finite number, not {horizon}.")
+
+
+def check_options(cause: int, level: float) -> None:
+    """Refuse a cause that cannot be a status code, and a level that is not a share."""
+    if not isinstance(cause, Integral) or cause < 1:
+        raise ModelError(f"cause must be an event's status code 1, 2, ..., not {cause!r}.")
+    if not 0 < level < 1:
+        raise ModelError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def checked_arrays(
+    risk: ArrayLike, time: ArrayLike, status: ArrayLike, horizon: float, cause: int, level: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Risk, time and status as float vectors of one length, with the options checked too."""
+    check_horizon(horizon)
+    check_options(cause, level)
+    risk, time, status = finite(risk, "risk"), finite(time, "time"), status_codes(status)
+    if not len(risk) == len(time) == len(status):
+        raise DataError(
+            "risk, time and status must have the same length, "
+            f"but have {len(risk)}, {len(time)} and {len(status)} values."
+        )
+    refuse(time < 0, "time is negative; count it from the moment of prediction")
+    return risk, time, status

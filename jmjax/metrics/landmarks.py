@@ -1,0 +1,94 @@
+"""Accuracy of several models over landmarks, with paired differences and simultaneous bands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, groupby
+
+import numpy as np
+import pandas as pd
+
+from jmjax.metrics.inputs import check_options
+from jmjax.metrics.intervals import (
+    difference_limits,
+    probability_limits,
+    simultaneous_critical_value,
+)
+from jmjax.metrics.measures import METRICS, difference, measure
+from jmjax.metrics.results import Accuracy, Difference, Measure
+from jmjax.metrics.samples import Sample, landmark_samples
+
+FIGURES = ["landmark", "horizon", "metric", "estimate", "se", "lower", "upper"]
+BAND = ["band_lower", "band_upper"]
+
+
+def landmark_accuracy(
+    risks: Mapping[str, pd.DataFrame],
+    outcomes: pd.DataFrame,
+    *,
+    cause: int = 1,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Accuracy:
+    """AUC and Brier score of any models' risks at each landmark, and their paired differences.
+
+    At a landmark the sample is those under observation and free of every event,
+    ``entry <= start < time``, and `auc` and `brier` apply to their residual times
+    ``time - start``. A band holds over all landmarks at once, for one model or pair, one horizon
+    and one metric (Blanche et al., 2015). It replaces the interval's normal quantile by c::
+
+        P(max_s |Z_s| <= c) = level,    Z ~ N(0, correlation of the landmarks' influence values)
+
+    Parameters
+    ----------
+    risks : mapping from model name to DataFrame
+        Columns id, landmark, horizon, risk. For landmarks counted from each subject's entry,
+        add `start`: that landmark on the outcomes' time scale. Everyone at risk needs a row in
+        every model; other rows are ignored.
+    outcomes : DataFrame
+        One row a subject: id, entry, time, status (0 for censored, otherwise the event's code).
+    cause : int
+        The code of the predicted event. Other codes compete.
+    level : float
+        The confidence of intervals and bands.
+    seed : int
+        For the simulation of c. Nothing else is random.
+
+    Returns
+    -------
+    Accuracy
+    """
+    check_options(cause, level)
+    rows, difference_rows = [], []
+    all_samples = landmark_samples(risks, outcomes, cause)
+    for _, same_horizon in groupby(all_samples, key=lambda sample: sample.horizon):
+        samples = list(same_horizon)
+        for metric in METRICS:
+            curves = {
+                model: [measure(metric, at.risks[model], at.window, level) for at in samples]
+                for model in risks
+            }
+            for model, curve in curves.items():
+                rows += [{"model": model, **row} for row in _rows(curve, samples, level, seed)]
+            for reference, model in combinations(curves, 2):
+                gaps = list(map(difference, curves[model], curves[reference]))
+                pair = {"model": model, "reference": reference}
+                difference_rows += [pair | row for row in _rows(gaps, samples, level, seed)]
+    return Accuracy(
+        pd.DataFrame(rows, columns=["model", *FIGURES, *BAND, "n_at_risk", "n_cases", "reason"]),
+        pd.DataFrame(difference_rows, columns=["model", "reference", *FIGURES, *BAND, "p"]),
+        level,
+    )
+
+
+def _rows(
+    curve: Sequence[Measure | Difference], samples: list[Sample], level: float, seed: int
+) -> Iterator[dict]:
+    """Each landmark's result as a row, with the band over all of them."""
+    # A subject who is not at risk at a landmark has no influence there.
+    influence = np.zeros((len(samples), len(samples[0].at_risk)))
+    for row, result, sample in zip(influence, curve, samples, strict=True):
+        row[sample.at_risk] = result.influence
+    critical = simultaneous_critical_value(influence, level, seed)
+    for result, sample in zip(curve, samples, strict=True):
+        limits = probability_limits if isinstance(result, Measure) else difference_limits
+        band = dict(zip(BAND, limits(result.estimate, result.se, critical), strict=True))
+        yield {"landmark": sample.landmark, "horizon": sample.horizon, **vars(result), **band}

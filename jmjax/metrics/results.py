@@ -1,0 +1,108 @@
+"""What the accuracy measures return."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from jmjax.metrics.window import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """An AUC or a Brier score.
+
+    Attributes
+    ----------
+    metric : {"auc", "brier"}
+    estimate, se, lower, upper : float
+        The limits have confidence `level` and are symmetric on the logit scale.
+    n_at_risk, n_cases, n_controls, n_censored : int
+        All subjects, and their split. The censored are those lost before the horizon.
+    reason : str
+        Why the figures are NaN; empty if they are not.
+    influence : ndarray of shape (n_at_risk,)
+        Each subject's influence value, in the order given: ``se = sd(influence) / sqrt(n)``.
+    """
+
+    metric: str
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+    level: float
+    n_at_risk: int
+    n_cases: int
+    n_controls: int
+    n_censored: int
+    reason: str
+    influence: np.ndarray = field(repr=False)
+    _window: Window = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """One measure minus another on the same subjects.
+
+    The attributes are as in `Measure`, but the limits are symmetric about the estimate, and `p`
+    is the two-sided p-value for no difference.
+    """
+
+    metric: str
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+    level: float
+    p: float
+    reason: str
+    influence: np.ndarray = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Accuracy:
+    """AUC and Brier score of several models over landmarks.
+
+    Attributes
+    ----------
+    table : DataFrame
+        model, landmark, horizon, metric, estimate, se, lower, upper, band_lower, band_upper,
+        n_at_risk, n_cases, reason.
+    differences : DataFrame
+        model, reference, landmark, horizon, metric, estimate, se, lower, upper, band_lower,
+        band_upper, p. Each model minus each one named before it; p is not adjusted.
+    level : float
+        The confidence of each interval, and of each band over all its landmarks at once.
+    """
+
+    table: pd.DataFrame
+    differences: pd.DataFrame
+    level: float
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            f"{title}\n{table.to_string(index=False)}" for title, table in self._sections()
+        )
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            f"<p><b>{title}</b></p>{table.to_html(index=False)}"
+            for title, table in self._sections()
+        )
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame]]:
+        limits = f"with {100 * self.level:g}% intervals and simultaneous bands"
+        titled = {"Accuracy": self.table, "Model minus reference": self.differences}
+        return [
+            (f"{title}, {limits}", _for_display(table))
+            for title, table in titled.items()
+            if len(table)
+        ]
+
+
+def _for_display(table: pd.DataFrame) -> pd.DataFrame:
+    """Round the figures, and leave out the reasons if there are none."""
+    shown = table.round(dict.fromkeys(table.loc[:, "estimate":"band_upper"], 4))
+    if "p" in shown:
+        return shown.assign(p=shown["p"].map("{:.2g}".format))
+    return shown if (shown["reason"] != "").any() else shown.drop(columns="reason")
