@@ -1,0 +1,207 @@
+"""What happened to each subject: which columns say so, and what they must satisfy."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jmjax.data.columns import complete, indicator, numbers, refuse
+from jmjax.errors import ModelError, first_few
+
+ONSET, DEATH, DEATH_AFTER_ONSET = "onset", "death", "death_after_onset"
+Lookup = Callable[[str], pd.Series]
+
+
+class Events(NamedTuple):
+    """Either kind of outcome in one form, with an entry for each subject.
+
+    A subject leaves the healthy state between `last_healthy` and `left`, by `cause` (counted
+    from 1), or has cause 0. `died` is a death at `end` in an illness-death outcome.
+    """
+
+    entry: np.ndarray
+    last_healthy: np.ndarray
+    left: np.ndarray
+    cause: np.ndarray
+    end: np.ndarray
+    died: np.ndarray
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first entry and the last end."""
+        return self.entry.min(), self.end.max()
+
+    def take(self, chosen: np.ndarray) -> "Events":
+        """The events of some subjects."""
+        return Events(*(column[chosen] for column in self))
+
+
+class Episodes(NamedTuple):
+    """Rough times at risk of one transition, for knots and starting values."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    happened: np.ndarray
+    span: tuple[float, float]  # the earliest and latest time at which the hazard is needed
+
+
+@dataclass(frozen=True)
+class RightCensored:
+    """One event time for each subject, perhaps with competing causes and delayed entry.
+
+    Parameters
+    ----------
+    end
+        Column with the time of the event, or of censoring.
+    status
+        Column with 0 for censored, or one of the codes in `causes`.
+    entry
+        Column with the time of entry. Without it, everyone is at risk from time 0.
+    causes
+        Names by status code. The illness is the cause called ``"onset"``, or else the first
+        that is not called ``"death"``: those who have it at entry are left out.
+    """
+
+    end: str
+    status: str
+    entry: str | None = None
+    causes: Mapping[Any, str] = field(default_factory=lambda: {1: ONSET})
+
+    def __post_init__(self) -> None:
+        names = list(self.causes.values()) if isinstance(self.causes, Mapping) else []
+        if not names or 0 in self.causes or len(set(names)) < len(names):
+            raise ModelError(
+                "causes must give each status code but 0 a name of its own, as in "
+                f"{{1: 'onset', 2: 'death'}}; got {self.causes!r}."
+            )
+        if DEATH_AFTER_ONSET in names:
+            raise ModelError(f"{DEATH_AFTER_ONSET!r} is not a competing cause: use IllnessDeath.")
+        object.__setattr__(self, "causes", dict(self.causes))
+
+    @property
+    def exits(self) -> tuple[str, ...]:
+        """The ways to leave the healthy state."""
+        return tuple(self.causes.values())
+
+    @property
+    def transitions(self) -> tuple[str, ...]:
+        """The transitions that need a hazard."""
+        return self.exits
+
+    @property
+    def time_columns(self) -> list[str]:
+        """The columns that hold times."""
+        return [name for name in (self.entry, self.end) if name is not None]
+
+    def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
+        """The checked events, and who was already ill at entry."""
+        entry, end = _entry_and_end(self, column, ids)
+        codes = numbers(complete(column(self.status), ids), ids)
+        cause = pd.Index([0, *self.causes]).get_indexer(codes)
+        refuse(
+            cause < 0,
+            ids,
+            f"Column {self.status!r} has the unknown status code {first_few(codes[cause < 0])}",
+            f"The codes are 0 (censored) and {self.causes}; name any other in causes=.",
+        )
+        illnesses = sorted((x for x in self.exits if x != DEATH), key=lambda name: name != ONSET)
+        ill = cause == 1 + self.exits.index(illnesses[0]) if illnesses else np.zeros(len(end), bool)
+        prevalent = ill & (end <= entry) & (self.entry is not None or end == 0)
+        _in_order(entry, end, ~prevalent, ids, self.entry or "time 0", self.end)
+        return Events(entry, end, end, cause, end, np.zeros(len(end), bool)), prevalent
+
+    def episodes(self, events: Events) -> dict[str, Episodes]:
+        """Times at risk, by transition."""
+        return {
+            name: Episodes(events.entry, events.end, events.cause == cause, events.span)
+            for cause, name in enumerate(self.exits, 1)
+        }
+
+
+@dataclass(frozen=True)
+class IllnessDeath:
+    """Onset that is seen only at visits, and death before or after it.
+
+    Parameters
+    ----------
+    last_healthy
+        Column with the last time seen healthy; the entry time for those never seen again.
+    diagnosis
+        Column with the time of diagnosis. It equals `last_healthy` where onset is known exactly.
+    end
+        Column with the time of death, or of the last news.
+    died
+        Column with 1 for a death at `end`, and otherwise 0.
+    entry
+        Column with the time of entry. Without it, everyone is at risk from time 0.
+    ill
+        Column with 1 for the diagnosed. Without it, they are those with a `diagnosis`.
+    """
+
+    last_healthy: str
+    diagnosis: str
+    end: str
+    died: str
+    entry: str | None = None
+    ill: str | None = None
+
+    exits = (ONSET, DEATH)
+    transitions = (ONSET, DEATH, DEATH_AFTER_ONSET)
+
+    @property
+    def time_columns(self) -> list[str]:
+        """The columns that hold times."""
+        names = (self.entry, self.last_healthy, self.diagnosis, self.end)
+        return [name for name in names if name is not None]
+
+    def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
+        """The checked events, and who was already ill at entry."""
+        entry, end = _entry_and_end(self, column, ids)
+        healthy, diagnosis = (numbers(column(x), ids) for x in (self.last_healthy, self.diagnosis))
+        died = indicator(column(self.died), ids)
+        ill = ~np.isnan(diagnosis) if self.ill is None else indicator(column(self.ill), ids)
+        problem = f"Column {self.diagnosis!r} is missing though {self.ill!r} is 1"
+        refuse(ill & np.isnan(diagnosis), ids, problem, "Fill in the time of diagnosis.")
+        prevalent = ill & (diagnosis <= entry) & ~(healthy > entry)
+        refuse(
+            np.isnan(healthy) & ~prevalent,
+            ids,
+            f"Column {self.last_healthy!r} is missing",
+            "For someone never seen after entry, it is the entry time.",
+        )
+        start = self.entry or "time 0"
+        _in_order(entry, end, ~prevalent, ids, start, self.end)
+        _in_order(entry, healthy, ~prevalent, ids, start, self.last_healthy)
+        _in_order(healthy, diagnosis, ill & ~prevalent, ids, self.last_healthy, self.diagnosis)
+        _in_order(diagnosis, end, ill, ids, self.diagnosis, self.end)
+        _in_order(healthy, end, ~prevalent, ids, self.last_healthy, self.end)
+        left = np.where(ill, diagnosis, end)
+        return Events(entry, healthy, left, ill.astype(int), end, died), prevalent
+
+    def episodes(self, events: Events) -> dict[str, Episodes]:
+        """Times at risk, by transition, with onset in the middle of its interval."""
+        ill = events.cause == 1
+        left = np.where(ill, (events.last_healthy + events.left) / 2, events.end)
+        return {
+            ONSET: Episodes(events.entry, left, ill, events.span),
+            DEATH: Episodes(events.entry, left, events.died & ~ill, events.span),
+            DEATH_AFTER_ONSET: Episodes(left[ill], events.end[ill], events.died[ill], events.span),
+        }
+
+
+Outcome = RightCensored | IllnessDeath
+
+
+def _entry_and_end(outcome: Outcome, column: Lookup, ids: Any) -> tuple[np.ndarray, np.ndarray]:
+    end = numbers(complete(column(outcome.end), ids), ids)
+    if outcome.entry is None:
+        return np.zeros(len(end)), end
+    return numbers(complete(column(outcome.entry), ids), ids), end
+
+
+def _in_order(
+    earlier: np.ndarray, later: np.ndarray, among: np.ndarray, ids: Any, first: str, second: str
+) -> None:
+    refuse(among & (later < earlier), ids, f"{second!r} is before {first!r}", "Correct the times.")

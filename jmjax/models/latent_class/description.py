@@ -1,0 +1,128 @@
+"""What the user says of a latent class model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+
+from jmjax.errors import ModelError, suggestion
+from jmjax.hazards import Hazard
+from jmjax.limits import check_limit
+from jmjax.links import Identity, Linear, Link
+from jmjax.models.description import FrozenMap, check_formulas, checked_hazards, settle
+
+
+@dataclass(frozen=True)
+class Knot:
+    """A smoothed bend in each class's trajectory, at a time to be estimated.
+
+    With ``u = (t - knot) / unit`` and ``v = sqrt(u^2 + smoothing^2)``, the mean gains
+    class-specific terms in u and v. With `random`, the slopes before and after the knot,
+    ``(u - v) / 2`` and ``(u + v) / 2``, gain random effects.
+    """
+
+    unit: float = 10.0
+    smoothing: float = 0.1
+    random: bool = True
+
+    def __post_init__(self) -> None:
+        if not (self.unit > 0 and self.smoothing > 0):
+            raise ModelError(f"A knot's unit and smoothing must be above 0: {self}.")
+
+
+@dataclass(frozen=True)
+class LatentClassModel:
+    """Classes, each with its own trajectory of a latent process and its own hazards::
+
+        p_ig            = softmax_g(X_p,i zeta_g)
+        Lambda_i(t | g) = X(t) beta_g + Z(t) u_i,   u_i ~ N(0, w_g^2 B)
+        psi_k(Y_ijk)    = Lambda_i(t_ijk) + X_c,i c_k + a_ik + e_ijk
+        alpha(t | g)    = alpha0_g(t) exp(X_e,i gamma_g)
+
+    Classes are numbered from the highest mean trajectory to the lowest, and the last is the
+    reference. If their trajectories are the same, they go from the lowest hazard to the highest.
+
+    Parameters
+    ----------
+    markers
+        One column (identity link), a list of columns (linear links), links by column, or None.
+    classes
+        The number of classes.
+    by_class, common
+        Formulas for the fixed effects that differ between classes, and that do not. With ``0 +``
+        in `by_class`, the classes share the intercept.
+    random
+        Formula for the random effects; ``"0"`` for none.
+    covariance
+        Of the random effects: ``"full"`` or ``"diagonal"``.
+    class_variance
+        Scale that covariance by class.
+    contrasts
+        With several markers, a formula for effects that differ between them and sum to 0.
+    marker_intercepts
+        With several markers, give each a random intercept of its own.
+    membership
+        Formula for the covariates of class membership.
+    hazards
+        A hazard for each of the outcome's transitions, or None to model the scores alone.
+    knot
+        A `Knot`, to estimate where each class's trajectory bends.
+    """
+
+    markers: str | Sequence[str] | Mapping[str, Link] | None = None
+    _: KW_ONLY
+    classes: int = 1
+    by_class: str = "1"
+    common: str = "1"
+    random: str = "1"
+    covariance: Literal["full", "diagonal"] = "full"
+    class_variance: bool = False
+    contrasts: str = "1"
+    marker_intercepts: bool = True
+    membership: str = "1"
+    hazards: Mapping[str, Hazard] | None = None
+    knot: Knot | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.classes, int | np.integer) or self.classes < 1:
+            raise ModelError(f"classes must be a whole number, 1 or more, not {self.classes!r}.")
+        check_limit("classes", self.classes, "Cohorts rarely support more than 6.")
+        if self.covariance not in (kinds := ("full", "diagonal")):
+            raise ModelError(
+                f"covariance={self.covariance!r}? {suggestion(self.covariance, kinds)}"
+            )
+        if not isinstance(self.knot, Knot | None):
+            raise ModelError(f"knot must be like jm.Knot(), not {self.knot!r}.")
+        random = "0" if self.random is None else self.random
+        formulas = {"by_class": self.by_class, "common": self.common, "contrasts": self.contrasts}
+        check_formulas(**formulas, random=random, membership=self.membership)
+        links, hazards = _links(self.markers), checked_hazards(self.hazards)
+        if not links and not hazards:
+            raise ModelError("The model needs markers, hazards, or both.")
+        if not links and (set(formulas.values()) != {"1"} or self.knot or self.class_variance):
+            raise ModelError("by_class, common, contrasts, class_variance and knot need a marker.")
+        if len(links) == 1 and self.contrasts != "1":
+            raise ModelError("contrasts are differences between markers, and there is only one.")
+        if any(hazard.changepoint for hazard in hazards.values()):
+            raise ModelError("Only a change point model's hazards can take changepoint=True.")
+        settle(self, markers=links, hazards=hazards, random=random, classes=int(self.classes))
+
+    @property
+    def links(self) -> Mapping[str, Link]:
+        """The links, by marker."""
+        assert isinstance(self.markers, Mapping)
+        return self.markers
+
+
+def _links(markers: object) -> FrozenMap[str, Link]:
+    if isinstance(markers, str):
+        markers = [markers]
+    if markers is None or isinstance(markers, list | tuple):
+        names = markers or []
+        markers = dict.fromkeys(names, Identity() if len(names) == 1 else Linear())
+    if isinstance(markers, Mapping):
+        links = {name: Identity() if link is None else link for name, link in markers.items()}
+        if all(isinstance(x, str) and isinstance(y, Link) for x, y in links.items()):
+            return FrozenMap(links)
+    raise ModelError(f"markers must be like 'IST' or {{'IST': jm.links.Linear()}}: {markers!r}.")

@@ -1,0 +1,51 @@
+"""Small matrices, one for each component and subject: the matrix axes come first.
+
+They are unrolled because batched LAPACK is many times slower at this size, and its Hessian
+can deadlock.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """``[i, k, ...] @ [k, j, ...]``."""
+    return (left[:, :, None] * right[None]).sum(1)
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    """``[i, k, ...] @ [k, ...]``."""
+    return (matrix * vector[None]).sum(1)
+
+
+def transpose(matrix: Array) -> Array:
+    """Swap the matrix axes."""
+    return matrix.swapaxes(0, 1)
+
+
+def invert_plus_identity(matrix: Array) -> tuple[Array, Array]:
+    """The inverse and the log-determinant of ``I + matrix``, for a positive semi-definite one."""
+    size = len(matrix)
+    swept = {(i, j): matrix[i, j] + (i == j) for i in range(size) for j in range(i + 1)}
+    determinant = jnp.ones(())
+    for k in range(size):
+        column = [swept[max(i, k), min(i, k)] for i in range(size)]
+        # Every pivot is at least 1. A smaller one is rounding, and must not pass for a good fit.
+        pivot = jnp.where(column[k] < 0.999, jnp.nan, column[k])
+        determinant, reciprocal = determinant * pivot, 1 / pivot
+        for i, j in swept:
+            if i == j == k:
+                swept[i, j] = -reciprocal
+            elif k in (i, j):
+                swept[i, j] = swept[i, j] * reciprocal
+            else:
+                swept[i, j] = swept[i, j] - column[i] * column[j] * reciprocal
+    rows = [jnp.stack([-swept[max(i, j), min(i, j)] for j in range(size)]) for i in range(size)]
+    return jnp.stack(rows), jnp.log(determinant)
+
+
+def semidefinite_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """A lower triangular factor that also exists at less than full rank."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T, mode="r").T

@@ -1,0 +1,1 @@
+"""Maximisers. They see a function and its derivatives, never a model."""
