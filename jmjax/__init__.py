@@ -1,3 +1,45 @@
 """Joint models for repeated scores and events, on JAX."""
 
+from jmjax import datasets, hazards, links, metrics
+from jmjax.data.cohort import Cohort
+from jmjax.data.outcomes import IllnessDeath, RightCensored
+from jmjax.data.reading import read_table
+from jmjax.errors import DataError, FileError, FitWarning, InputError, LimitError, ModelError
+from jmjax.fitting import Selection, fit, select_classes
+from jmjax.log_likelihood import Likelihood, likelihood
+from jmjax.models.changepoint import ChangePointModel
+from jmjax.models.latent_class import Knot, LatentClassModel
+from jmjax.results.comparison import compare, likelihood_ratio_test
+from jmjax.results.fit import Fit
+from jmjax.simulation import simulate
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "ChangePointModel",
+    "Cohort",
+    "DataError",
+    "FileError",
+    "Fit",
+    "FitWarning",
+    "IllnessDeath",
+    "InputError",
+    "Knot",
+    "LatentClassModel",
+    "Likelihood",
+    "LimitError",
+    "ModelError",
+    "RightCensored",
+    "Selection",
+    "compare",
+    "datasets",
+    "fit",
+    "hazards",
+    "likelihood",
+    "likelihood_ratio_test",
+    "links",
+    "metrics",
+    "read_table",
+    "select_classes",
+    "simulate",
+]

@@ -1,5 +1,7 @@
 """The largest inputs that jmjax accepts, each well above what cohorts bring."""
 
+from typing import SupportsInt
+
 from jmjax.errors import LimitError
 
 LIMITS = {
@@ -12,7 +14,7 @@ LIMITS = {
 }
 
 
-def check_limit(what: str, count: int, remedy: str) -> None:
+def check_limit(what: str, count: SupportsInt, remedy: str) -> None:
     """Refuse a count that is past its limit."""
-    if count > LIMITS[what]:
+    if int(count) > LIMITS[what]:
         raise LimitError(f"{count:,} {what} is past the limit of {LIMITS[what]:,}. {remedy}")

@@ -1,6 +1,5 @@
 """A model's log-likelihood on a cohort: in blocks, compiled, with exact derivatives."""
 
-import copy
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -48,7 +47,7 @@ class Likelihood:
 
     def per_subject(self, theta: Any) -> Array:
         """Each subject's log-likelihood, before any weight."""
-        if not jax.config.jax_enable_x64:
+        if jnp.result_type(float) != np.float64:
             raise InputError(
                 "The likelihood needs float64. Call jax.config.update('jax_enable_x64', True) "
                 "first, or work inside `with jax.enable_x64(True):`."
@@ -79,12 +78,19 @@ class Likelihood:
             sums = _add_block(self._bare, c, block, weights, sums)
         return Derivatives(*jax.device_get(_by_theta(mixture, theta, sums)))
 
-    @in_float64
     def values(self, theta: np.ndarray) -> np.ndarray:
         """`per_subject` in NumPy, from code that any cohort with such visits reuses."""
+        return self._by_subject(_block_values, theta)
+
+    def posterior_weights(self, theta: np.ndarray) -> np.ndarray:
+        """Each component's probability given the subject's data, ``[subject, component]``."""
+        return self._by_subject(_block_posterior, theta)
+
+    @in_float64
+    def _by_subject(self, function: Any, theta: np.ndarray) -> np.ndarray:
         c, _ = _coefficients(self._traced, theta, 2)
-        values = [_block_values(self._bare, c, block) for block in self._blocks]
-        return np.concatenate(jax.device_get(values))[self._order]
+        rows = [function(self._bare, c, block) for block in self._blocks]
+        return np.concatenate(jax.device_get(rows))[self._order]
 
     @in_float64
     def scores(self, theta: np.ndarray) -> np.ndarray:
@@ -105,10 +111,16 @@ class Likelihood:
         vars(other).pop("_traced", None)
         return other
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave device arrays behind: another process would rebuild them in float32."""
+        return {k: v for k, v in vars(self).items() if k not in ("_blocks", "_traced", "_bare")}
+
     def _sharing_blocks(self) -> "Likelihood":
         with jax.enable_x64(True):
             _ = self._blocks
-        return copy.copy(self)
+        other = object.__new__(Likelihood)
+        vars(other).update(vars(self))
+        return other
 
     def _weigh(self, weights: np.ndarray) -> None:
         self.weights, padded = weights, np.append(weights, 0.0)
@@ -169,7 +181,7 @@ def _coefficients(mixture: Mixture, theta: Array, order: int) -> tuple[Arrays, l
     """The coefficients, and empty sums of the derivatives by them."""
     c = coefficients_at(mixture, theta)
     size = sum(x.size for x in c.values())
-    return c, [jnp.zeros((size,) * rank) for rank in (0, 1, 2, 2)[: 2 * order]]
+    return c, [jnp.zeros((size,) * rank) for rank in range(order + 1)]
 
 
 @compiled
@@ -180,7 +192,7 @@ def _add_block(
     scores = taylor.gradients(each, size)
     terms = [each.value.ravel() @ weights, scores @ weights]
     if len(sums) > 2:
-        terms += [taylor.hessian(each, weights, size), (scores * weights) @ scores.T]
+        terms.append(taylor.hessian(each, weights, size))
     return [total + term for total, term in zip(sums, terms, strict=True)]
 
 
@@ -192,14 +204,18 @@ def _by_theta(mixture: Mixture, theta: Array, sums: list[Array]) -> list[Array]:
     jacobian = jax.jacfwd(flat)(theta)
     if not second:
         return [value, gradient @ jacobian]
-    hessian, outer = (jacobian.T @ matrix @ jacobian for matrix in second)
-    hessian += jax.hessian(lambda at: gradient @ flat(at))(theta)
-    return [value, gradient @ jacobian, (hessian + hessian.T) / 2, outer]
+    hessian = jacobian.T @ second[0] @ jacobian + jax.hessian(lambda at: gradient @ flat(at))(theta)
+    return [value, gradient @ jacobian, (hessian + hessian.T) / 2]
 
 
 @compiled
 def _block_values(mixture: Mixture, c: Arrays, block: Tree) -> Array:
     return mixture.log_likelihood(c, block).ravel()
+
+
+@compiled
+def _block_posterior(mixture: Mixture, c: Arrays, block: Tree) -> Array:
+    return jax.nn.softmax(mixture.given_data(c, block).log_weight[0].T)
 
 
 @compiled

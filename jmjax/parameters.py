@@ -1,8 +1,8 @@
 """Parameters, on two scales.
 
 The optimiser and the sampler move a vector ``theta`` that is unconstrained and scaled to the
-data: its entries are of order 1 whatever the units, and 0 is a crude start. `Block`s turn it into the arrays
-that a likelihood uses. `Group`s name the same arrays on the natural scale that a paper prints.
+data: its entries are of order 1 whatever the units, and 0 is a crude start. `Block`s turn it into
+the arrays that a likelihood uses. `Group`s name the same arrays on the scale that a paper prints.
 """
 
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ def regression(whiten: np.ndarray, n_specific: int, n_classes: int) -> np.ndarra
     return np.dstack([specific, per_class(whiten[:, n_specific:], np.ones((n_classes, 1)))])
 
 
-def class_labels(stem: str, n_classes: int, specific: bool = True) -> list[str | None]:
+def class_labels(stem: str, n_classes: int, specific: bool = True) -> list[Any]:
     """A parameter's name in each class: ``stem[1]``, ``stem[2]``, or one name for all."""
     return [f"{stem}[{g + 1}]" if specific and n_classes > 1 else stem for g in range(n_classes)]
 

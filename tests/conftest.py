@@ -1,7 +1,10 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
+
+import jmjax as jm
 
 
 @pytest.fixture(scope="session")
@@ -16,3 +19,22 @@ def data_file():
         return path
 
     return find
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def paquid_visits(data_file):
+    data_file("paquid.rda")
+    visits = jm.datasets.paquid()
+    return visits.assign(low_education=1 - visits["CEP"])
+
+
+@pytest.fixture(scope="session")
+def paquid(paquid_visits):
+    outcome = jm.RightCensored(entry="age_init", end="agedem", status="dem")
+    return jm.Cohort(paquid_visits, id="ID", time="age", outcome=outcome)

@@ -157,6 +157,26 @@ class Cohort:
         chosen._leave_out("not selected", subjects=~np.asarray(subjects, bool))
         return chosen
 
+    def resample(self, subjects: np.ndarray) -> "Cohort":
+        """The cohort of the subjects at these positions, repeats included, numbered from 1."""
+        counts = np.bincount(self.owner, minlength=len(self))
+        first, counts = (counts.cumsum() - counts)[subjects], counts[subjects]
+        owner = np.repeat(np.arange(len(subjects)), counts)
+        other = copy.copy(self)
+        other._keep(
+            subjects, np.arange(len(owner)) + (first - counts.cumsum() + counts)[owner], owner
+        )
+        other.ids = np.arange(1, len(subjects) + 1)
+        for table, rows in (
+            (other.subjects, ...),
+            (other._first_values, ...),
+            (other.visits, owner),
+        ):
+            if self.columns.id in table:
+                table[self.columns.id] = other.ids[rows]
+        other._flow = [("given", len(other), len(owner))]
+        return other
+
     def _link(self, visits: pd.DataFrame | None, subjects: pd.DataFrame | None) -> None:
         """Sort the subjects, and find each visit's."""
         id, time = self.columns.id, self.columns.time
@@ -268,14 +288,16 @@ class Cohort:
         if kept.all() and kept_visits.all():
             return
         self._flow.append((reason, int((~kept).sum()), int((~kept_visits).sum())))
-        self.ids, self.times = self.ids[kept], self.times[kept_visits]
-        self.owner = (np.cumsum(kept) - 1)[self.owner[kept_visits]]
-        self.visits = self.visits[kept_visits].reset_index(drop=True)
-        self.subjects = self.subjects[kept].reset_index(drop=True)
-        self._first_values = self._first_values[kept].reset_index(drop=True)
-        self._varying = {name: flags[kept] for name, flags in self._varying.items()}
-        self.events = None if self.events is None else self.events.take(kept)
-        self.weights = None if self.weights is None else self.weights[kept]
+        self._keep(kept, kept_visits, (np.cumsum(kept) - 1)[self.owner[kept_visits]])
+
+    def _keep(self, subjects: np.ndarray, visits: np.ndarray, owner: np.ndarray) -> None:
+        self.ids, self.times, self.owner = self.ids[subjects], self.times[visits], owner
+        self.visits = self.visits.iloc[visits].reset_index(drop=True)
+        self.subjects = self.subjects.iloc[subjects].reset_index(drop=True)
+        self._first_values = self._first_values.iloc[subjects].reset_index(drop=True)
+        self._varying = {name: flags[subjects] for name, flags in self._varying.items()}
+        self.events = None if self.events is None else self.events.take(subjects)
+        self.weights = None if self.weights is None else self.weights[subjects]
 
 
 def _own_copy(table: pd.DataFrame | None, label: str, id: str | None) -> pd.DataFrame | None:

@@ -55,7 +55,8 @@ def path_arrays(
     end: np.ndarray | None = None,
 ) -> Tree:
     """What `log_probability` needs. `causes` are those that may happen; `end` ends illness."""
-    leaves, legs = paths.leaves[:, None], {}
+    leaves = paths.leaves[:, None]
+    legs: Tree = {}
     for cause, name in enumerate(exits, 1):
         legs[name] = {"stop": clocks[name](leaves)}
         if cause in causes:

@@ -20,12 +20,12 @@ from jmjax.data.outcomes import DEATH_AFTER_ONSET, IllnessDeath
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.models import paths
-from jmjax.models.events import Clock, Intensity, path_arrays
+from jmjax.models.events import Clock, Intensity, log_probability, path_arrays
 from jmjax.models.measurement import Measurement
 from jmjax.models.transitions import Transition, events_of
 from jmjax.numerics.blocks import Rows, Tree
 from jmjax.numerics.compiling import compiled, in_float64
-from jmjax.numerics.taylor import Quantity, through
+from jmjax.numerics.taylor import Quantity, through, value_of
 from jmjax.parameters import Arrays, Block, Group, Naming, Space
 
 ONSET_NODES = 10
@@ -37,6 +37,14 @@ class Components(NamedTuple):
 
     log_weight: Quantity
     at: Quantity  # the log of the change point, a class's knot, or None
+
+
+class Effort(NamedTuple):
+    """How hard to search for the best of several modes."""
+
+    most: int  # starts
+    unseen: float  # stop once modes not yet found are expected to draw under this share of starts
+    refinement: float | None = None  # a coarser quadrature that is good enough to search with
 
 
 class Mixture(ABC):
@@ -57,7 +65,7 @@ class Mixture(ABC):
         columns: Columns,
         designs: dict[str, Design],
         constants: Arrays,
-        refinement: int = 0,
+        refinement: float = 0,
     ) -> None:
         self.model, self.columns, self.designs = model, columns, designs
         self.constants, self.refinement = constants, refinement
@@ -145,6 +153,11 @@ class Mixture(ABC):
     def starts(self, random: np.random.Generator, climb: Climb) -> Iterator[np.ndarray]:
         """Starting points without end, the most promising first."""
 
+    @property
+    @abstractmethod
+    def effort(self) -> Effort:
+        """How hard to search."""
+
     def in_standard_order(self, theta: np.ndarray) -> np.ndarray:
         """The same distribution, with any interchangeable components sorted."""
         return theta
@@ -218,7 +231,9 @@ class Mixture(ABC):
             if outcome.transitions != getattr(self.columns.outcome, "transitions", None):
                 raise ModelError(f"The cohort's outcome must be like {self.columns.outcome}.")
             interval = isinstance(outcome, IllnessDeath)
-            grid = self.grid(ONSET_NODES * 2 ** max(self.refinement, 0)) if interval else None
+            grid = (
+                self.grid(ONSET_NODES * 2 ** max(round(self.refinement), 0)) if interval else None
+            )
             causes = range(1, len(self.exits) + 1)
             seen = paths.observed(events, grid)
             rows.subject["events"] = self.path_arrays(
@@ -239,6 +254,10 @@ class Mixture(ABC):
     def components(self, c: Arrays, block: Tree) -> Components:
         """The mixing distribution."""
 
+    def draw(self, c: Arrays, block: Tree, normal: jax.Array) -> Components:
+        """The same for simulation, where any continuous part is set by a standard normal draw."""
+        return self.components(c, block)
+
     @abstractmethod
     def trajectory(self, c: Arrays, block: Tree, at: Any) -> tuple[Quantity, Any]:
         """The mean of the transformed scores, and the design of their random effects."""
@@ -258,6 +277,18 @@ class Mixture(ABC):
         return through(
             at, lambda x: self.measurement.log_density(c, block, *self.trajectory(c, block, x))
         )
+
+    def given_scores(self, c: Arrays, block: Tree) -> Components:
+        """The components, weighted by the density of the scores."""
+        log_weight, at = self.components(c, block)
+        return Components(log_weight + self.score_density(c, block, at), value_of(at))
+
+    def given_data(self, c: Arrays, block: Tree) -> Components:
+        """The components, weighted by that and by the probability of any events in the block."""
+        log_weight, at = self.given_scores(c, block)
+        if "events" in block:
+            log_weight += log_probability(self.intensities(c, block, at), block["events"])
+        return Components(log_weight, at)
 
 
 @compiled

@@ -9,8 +9,16 @@ import jax
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# XLA hands small reductions to a library that is up to ten times slower on them than its own loops.
-CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+CPU_OPTIONS: dict[str, Any] = {
+    # XLA's library for small reductions is up to ten times slower on them than its own loops.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # Keep our barriers, and do not split over threads loops that last microseconds.
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+    # The older code generator is as good on these loops, and takes a third less time.
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 
 def in_float64(function: Callable[P, R]) -> Callable[P, R]:

@@ -11,7 +11,15 @@ import numpy as np
 from jax import Array
 
 from jmjax.numerics import taylor
-from jmjax.numerics.small import invert_plus_identity, matmul, matvec, transpose
+from jmjax.numerics.small import (
+    invert_plus_identity,
+    joined,
+    matmul,
+    matvec,
+    stacked,
+    stored,
+    transpose,
+)
 from jmjax.numerics.taylor import Piece, Quantity, Taylor, value_of
 
 
@@ -48,7 +56,7 @@ def condition(residuals: Array, random: Array, markers: Array, variances: Varian
     score of that marker, ``[marker, visit, 1, subject]``.
     """
     noise, factor = value_of(variances.noise), factor_matrix(variances)
-    precision = taylor.linear(1 / noise, markers)
+    residuals, precision = stored((residuals, taylor.linear(1 / noise, markers)))
     weighted = random * precision
     products = matmul(weighted, transpose(random))
     inverse, log_determinant = invert_plus_identity(
@@ -80,9 +88,9 @@ def log_density(
         return fit.log_density
 
     # V^-1 Z = W Z N, with W the precision and N = I - M Z'WZ, for M the effects' spread.
-    shrink = np.eye(len(random))[:, :, None, None] - matmul(fit.spread, fit.products)
+    shrink = stored(np.eye(len(random))[:, :, None, None] - matmul(fit.spread, fit.products))
     information = matmul(fit.products, shrink)  # Z' V^-1 Z
-    solved = fit.precision * fit.errors  # a
+    solved = stored(fit.precision * fit.errors)  # a
     score = matvec(random, solved)  # Z' a
     a, b = np.tril_indices(len(random))
     halved = np.where(a == b, 0.5, 1.0)
@@ -96,7 +104,7 @@ def log_density(
         if len(markers) > 1
         else [fit.products]
     )
-    absorbed = jnp.stack([(fit.spread * products).sum((0, 1)) for products in by_marker])
+    absorbed = stacked([(fit.spread * products).sum((0, 1)) for products in by_marker])
     noise_slope = 0.5 * (matvec(markers, solved**2) - inverse_noise * (counts - absorbed))
 
     covariance_at, noise_at = variances.covariance.positions, variances.noise.positions
@@ -107,17 +115,21 @@ def log_density(
     }
 
     def curvature(weights: Array) -> Iterable[Piece]:
-        width = max(len(key[0]) for key in slopes)
+        width = taylor.width_of(slopes)
         root = weights[0]
 
         def summed(left: Array, right: Array) -> Array:
             return taylor.products((left * root)[:, None], right[:, None], width)
 
         # The mean and the noise: -D' V^-1 D, with columns D = r_x - V_x a.
-        columns = {**residuals.slopes, noise_at: -markers * solved}
-        yield taylor.gram(columns, columns, -weights * fit.precision)
-        at, stacked = taylor.stack(columns, solved.shape)
-        projected = matmul(stacked, transpose(random * fit.precision))  # D' W Z
+        columns = {**residuals.slopes, noise_at: stored(-markers * solved)}
+        yield from taylor.gram(columns, columns, -weights * fit.precision)
+        at = tuple(row * (width // len(row)) for key in columns for row in key)
+        weighted = transpose(stored(random * fit.precision))
+        parts = [matmul(column, weighted) for column in columns.values()]
+        projected = joined(
+            [jnp.broadcast_to(x, (*x.shape[:2], *root.shape)) for x in parts]
+        )  # D'WZ
         restored = taylor.products(matmul(projected, fit.spread) * root, projected, width)
         yield Piece(at, at, restored)
 
@@ -136,18 +148,18 @@ def log_density(
         i, j, k, m = a[:, None], b[:, None], a, b
         orders = [(i, k, j, m), (i, m, j, k), (j, k, i, m), (j, m, i, k)]
         fourfold = sum(table[:, place[p, q], place[r, s]] for p, q, r, s in orders)
-        yield Piece(covariance_at, covariance_at, np.outer(halved, halved) * fourfold)
+        yield Piece(covariance_at, covariance_at, jnp.outer(halved, halved) * fourfold)
 
         # The traces of the noise with G, and with itself.
         one = jnp.ones((1, *root.shape))
         kept = [matmul(products, shrink) for products in by_marker]
-        sandwiches = jnp.concatenate([_lower(matmul(transpose(shrink), x)) for x in kept])
+        sandwiches = joined([_lower(matmul(transpose(shrink), x)) for x in kept])
         traces = summed(sandwiches, one).reshape(width, len(markers), len(a))
         yield from taylor.mirrored(
             Piece(noise_at, covariance_at, halved * traces * inverse_noise[:, 0])
         )
         shares = [matmul(fit.spread, products) for products in by_marker]
-        traces = jnp.stack(
+        traces = stacked(
             [
                 (x * transpose(y)).sum((0, 1)) + (p == q) * (counts[p] - 2 * absorbed[p])
                 for p, x in enumerate(shares)
@@ -161,8 +173,8 @@ def log_density(
 
 
 def _rows(x: Array, rows: Iterable[int]) -> Array:
-    return jnp.stack([x[row] for row in rows])
+    return stacked([x[row] for row in rows])
 
 
 def _lower(matrix: Array) -> Array:
-    return jnp.concatenate([matrix[i, : i + 1] for i in range(len(matrix))])
+    return joined([matrix[i, : i + 1] for i in range(len(matrix))])

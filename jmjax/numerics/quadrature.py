@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jmjax.numerics.small import stored
+
 
 @functools.cache
 def legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,8 +24,8 @@ def hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def stretched(focus: Array, count: int, reach: float) -> tuple[Array, Array]:
     """A trapezoid rule on [-reach, reach], closest together at `focus`: ``[1, node, subject]``."""
-    low, high = jnp.arcsinh(-reach - focus), jnp.arcsinh(reach - focus)
-    growth = jnp.exp(low + (high - low) * np.linspace(0, 1, count)[:, None])
+    focus, low, high = stored((focus, jnp.arcsinh(-reach - focus), jnp.arcsinh(reach - focus)))
+    growth = stored(jnp.exp(low + (high - low) * np.linspace(0, 1, count)[:, None]))
     nodes = focus + (growth - 1 / growth) / 2
     return nodes, (growth + 1 / growth) / 2 * (high - low) / (count - 1)
 

@@ -4,19 +4,38 @@ They are unrolled because batched LAPACK is many times slower at this size, and 
 can deadlock.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 
+def stored(x: Any) -> Any:
+    """Have XLA compute arrays once and keep them, rather than redo them inside each later loop."""
+    return jax.lax.optimization_barrier(x)
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """Concatenate by copying. Fused with its neighbours, this would stop their vectorisation."""
+    return parts[0] if len(parts) == 1 else stored(jnp.concatenate(stored(list(parts))))
+
+
+def stacked(rows: Sequence[Any]) -> Array:
+    """`joined`, on a new first axis."""
+    return joined([row[None] for row in jnp.broadcast_arrays(*rows)])
+
+
 def matmul(left: Array, right: Array) -> Array:
     """``[i, k, ...] @ [k, j, ...]``."""
-    return (left[:, :, None] * right[None]).sum(1)
+    return stored((left[:, :, None] * right[None]).sum(1))
 
 
 def matvec(matrix: Array, vector: Array) -> Array:
     """``[i, k, ...] @ [k, ...]``."""
-    return (matrix * vector[None]).sum(1)
+    return stored((matrix * vector[None]).sum(1))
 
 
 def transpose(matrix: Array) -> Array:
@@ -41,11 +60,11 @@ def invert_plus_identity(matrix: Array) -> tuple[Array, Array]:
                 swept[i, j] = swept[i, j] * reciprocal
             else:
                 swept[i, j] = swept[i, j] - column[i] * column[j] * reciprocal
-    rows = [jnp.stack([-swept[max(i, j), min(i, j)] for j in range(size)]) for i in range(size)]
-    return jnp.stack(rows), jnp.log(determinant)
+    inverse = stacked([-swept[max(i, j), min(i, j)] for i in range(size) for j in range(size)])
+    return inverse.reshape(matrix.shape), jnp.log(determinant)
 
 
 def semidefinite_cholesky(matrix: np.ndarray) -> np.ndarray:
     """A lower triangular factor that also exists at less than full rank."""
     values, vectors = np.linalg.eigh(matrix)
-    return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T, mode="r").T
+    return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T).R.T

@@ -13,7 +13,7 @@ are ``[row, component]``; designs and slopes are ``[row, inner, component, subje
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from jmjax.numerics.small import joined, stored
 
 INNER, COMPONENT = 0, 1
 IMPOSSIBLE = -1e200  # the log of zero, in a form that survives being multiplied by zero
@@ -76,7 +78,7 @@ class Taylor:
     def __mul__(self, other: Quantity) -> "Taylor":
         def curvature(weights: Array) -> Iterable[Piece]:
             if isinstance(other, Taylor):
-                yield from mirrored(gram(self.slopes, other.slopes, weights))
+                yield from gram(self.slopes, dict(other.slopes), weights)
 
         factor = value_of(other)
         return chain(self.value * factor, [(self, factor), (other, self.value)], curvature)
@@ -145,8 +147,7 @@ def elementwise(function: Callable[..., Array], *operands: Quantity) -> Quantity
     def curvature(weights: Array) -> Iterable[Piece]:
         for i, j in itertools.combinations_with_replacement(moving, 2):
             second = by(j, by(i, function))(*values)
-            piece = gram(operands[i].slopes, operands[j].slopes, weights * second)
-            yield from [piece] if i == j else mirrored(piece)
+            yield from gram(operands[i].slopes, operands[j].slopes, weights * second)
 
     partials = [(operands[i], by(i, function)(*values)) for i in moving]
     return chain(function(*values), partials, curvature)
@@ -180,27 +181,27 @@ def log_sum_exp(x: Quantity, axis: int) -> Quantity:
 
     Its Hessian is ``E[H] + Cov[g]``, under the shares of the terms in the sum.
     """
-    logs = value_of(x)
-    if logs.shape[axis] == 1:
+    if value_of(x).shape[axis] == 1:
         return x
+    logs = stored(value_of(x))
     largest = jax.lax.stop_gradient(logs.max(axis, keepdims=True))
     terms = jnp.exp(logs - largest)
     total = terms.sum(axis, keepdims=True)
     if not isinstance(x, Taylor):
         return largest + jnp.log(total)
-    shares = terms / total
+    shares = stored(terms / total)
     mean_slopes = weighted_slopes(x, shares, axis)
 
     def curvature(weights: Array) -> Iterable[Piece]:
-        yield gram(x.slopes, x.slopes, weights * shares)
-        yield gram(mean_slopes, mean_slopes, -weights)
+        yield from gram(x.slopes, x.slopes, weights * shares)
+        yield from gram(mean_slopes, mean_slopes, -weights)
 
     return Taylor(largest + jnp.log(total), mean_slopes, [(x, shares)], curvature)
 
 
 def weighted_slopes(x: Taylor, weights: Array, axis: int) -> Slopes:
     """The slopes of ``sum(weights * x)`` over one axis."""
-    summed = []
+    summed: list[Slopes] = []
     for key, slope in x.slopes.items():
         if axis == COMPONENT and len(key[0]) > 1:  # each component has coefficients of its own
             spread = jnp.moveaxis(slope * weights, 2, 1)
@@ -224,8 +225,8 @@ def through(x: Quantity, function: Callable[[Array], Quantity]) -> Quantity:
     (_, (first, mixed)), (_, (second, _)) = derivative(lambda at: derivative(parts, at), x.value)
 
     def curvature(weights: Array) -> Iterable[Piece]:
-        yield gram(x.slopes, x.slopes, weights * second)
-        yield from mirrored(gram(x.slopes, mixed, weights))
+        yield from gram(x.slopes, x.slopes, weights * second)
+        yield from gram(x.slopes, mixed, weights)
 
     return chain(held.value, [(held, None), (x, first)], curvature)
 
@@ -236,30 +237,46 @@ def sum_to(x: Array, shape: Sequence[int]) -> Array:
     return jnp.broadcast_to(x, shape)
 
 
+def width_of(*several: Slopes) -> int:
+    """The number of components that have coefficients of their own, or 1."""
+    return max(len(key[0]) for slopes in several for key in slopes)
+
+
 def stack(slopes: Slopes, shape: Sequence[int]) -> tuple[Positions, Array]:
     """All the slopes as one array, with their positions."""
-    width = max(len(key[0]) for key in slopes)
+    width = width_of(slopes)
     positions = tuple(row * (width // len(row)) for key in slopes for row in key)
-    return positions, jnp.concatenate(
-        [jnp.broadcast_to(slope, (len(slope), *shape)) for slope in slopes.values()]
-    )
+    return positions, joined([jnp.broadcast_to(x, (len(x), *shape)) for x in slopes.values()])
 
 
-def gram(left: Slopes, right: Slopes, weights: Array) -> Piece:
-    """``sum(weights * left * right')`` over every axis, keeping components' own rows apart."""
-    width = max(len(key[0]) for key in (*left, *right))
-    shapes = [slope.shape[1:] for slope in (*left.values(), *right.values())]
-    shape = np.broadcast_shapes((1, width, 1), *shapes)
-    (rows, first), (columns, second) = stack(left, shape), stack(right, shape)
-    return Piece(rows, columns, products(first * sum_to(weights, shape), second, width))
+def _by_shape(slopes: Slopes) -> list[tuple[Positions, Array]]:
+    shapes = sorted({x.shape[1:] for x in slopes.values()})
+    return [stack({k: x for k, x in slopes.items() if x.shape[1:] == s}, s) for s in shapes]
+
+
+def gram(left: Slopes, right: Slopes, weights: Array) -> Iterator[Piece]:
+    """``sum(weights * left * right')``, plus its transpose if the two differ."""
+    if left is right:
+        pairs: Any = itertools.combinations_with_replacement(_by_shape(left), 2)
+    else:
+        pairs = itertools.product(_by_shape(left), _by_shape(right))
+    for pair in pairs:
+        (columns, small), (rows, large) = sorted(pair, key=lambda x: x[1][0].size)
+        width = max(len(rows[0]), len(columns[0]))
+        # Sum first over any axis that a factor lacks, so that the product is no larger than needed.
+        both = np.broadcast_shapes((1, width, 1), small.shape[1:], large.shape[1:])
+        kept = np.broadcast_shapes((1, 1, width, 1), (len(large), *small.shape[1:]))
+        weighted = sum_to(large * stored(sum_to(weights, both)), kept)
+        piece = Piece(rows, columns, products(weighted, small, width))
+        yield from [piece] if pair[0] is pair[1] else mirrored(piece)
 
 
 def products(left: Array, right: Array, width: int) -> Array:
     """``[width, i, j]`` sums of ``left[i] * right[j]``, by component if width is over 1."""
     if width == 1:
         return (left.reshape(len(left), -1) @ right.reshape(len(right), -1).T)[None]
-    first, second = (jnp.moveaxis(x, 2, 0).reshape(width, len(x), -1) for x in (left, right))
-    return first @ second.swapaxes(1, 2)
+    first, second = (jnp.moveaxis(x, 2, 0).reshape(x.shape[2], len(x), -1) for x in (left, right))
+    return first @ second[0].T if len(second) == 1 else first @ second.swapaxes(1, 2)
 
 
 def mirrored(piece: Piece) -> list[Piece]:
@@ -302,5 +319,5 @@ def hessian(x: Taylor, weights: Array, size: int) -> Array:
         for parent, partial in step.parents:
             share = sum_to(weights if partial is None else weights * partial, parent.value.shape)
             waiting[parent] = waiting[parent] + share if parent in waiting else share
-    flat = jnp.zeros(size * size).at[np.concatenate(places)].add(jnp.concatenate(entries))
+    flat = jnp.zeros(size * size).at[np.concatenate(places)].add(joined(entries))
     return flat.reshape(size, size)

@@ -1,7 +1,9 @@
 """What an optimiser is given, and what it returns."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,24 +11,24 @@ import numpy as np
 FLAT = 1e-4
 
 
-class Derivatives(NamedTuple):
-    """A function to maximise, at one point. `outer` sums the subjects' squared gradients."""
+@dataclass(frozen=True)
+class Derivatives:
+    """A function to maximise, at one point."""
 
     value: Any
     gradient: Any
     hessian: Any = None
-    outer: Any = None
 
-    @property
+    @functools.cached_property
     def finite(self) -> bool:
         """Whether every number is."""
-        return all(x is None or np.isfinite(x).all() for x in self)
+        parts = (self.value, self.gradient, self.hessian)
+        return all(x is None or np.isfinite(x).all() for x in parts)
 
-
-class Objective(Protocol):
-    """A function with first, or first and second, derivatives."""
-
-    def __call__(self, theta: np.ndarray, order: int = 2) -> Derivatives: ...
+    @functools.cached_property
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues of minus the Hessian, from the least, and its eigenvectors."""
+        return np.linalg.eigh(-self.hessian)
 
 
 class Criteria(NamedTuple):
@@ -41,7 +43,18 @@ class Criteria(NamedTuple):
         return all(x <= limit for x, limit in zip(self, thresholds, strict=True))
 
 
-THRESHOLDS = Criteria(1e-4, 1e-4, 1e-4)
+@dataclass(frozen=True)
+class Problem:
+    """A function to maximise, and when to stop.
+
+    `derivatives` takes a point and an order, 1 or 2. `project` takes a point to the nearest one
+    allowed. `noise` bounds how far the values may stray from what their slopes imply.
+    """
+
+    derivatives: Callable[[np.ndarray, int], Derivatives]
+    thresholds: Criteria = Criteria(1e-4, 1e-4, 1e-4)  # noqa: RUF009
+    noise: float = 0.01
+    project: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
 @dataclass(frozen=True)
@@ -62,7 +75,7 @@ class Run:
 
 def distance_to_maximum(at: Derivatives) -> float:
     """``g' H^-1 g``, and infinity where the function curves upwards."""
-    curvatures, directions = np.linalg.eigh(-at.hessian)
+    curvatures, directions = at.spectrum
     if curvatures.min(initial=0) < -FLAT:
         return np.inf
     return float(((at.gradient @ directions) ** 2 / curvatures.clip(FLAT)).sum())

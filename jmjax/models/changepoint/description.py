@@ -116,3 +116,9 @@ class ChangePointModel:
     def links(self) -> Mapping[str, Link]:
         """The link, by marker."""
         return {self.marker: self.link or Identity()}
+
+    @property
+    def title(self) -> str:
+        """The model in a few words."""
+        shape = "a broken stick" if self.degree == 1 else f"degree {self.degree}"
+        return f"Random change point model of {self.marker}, {shape}"

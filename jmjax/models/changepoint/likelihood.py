@@ -12,6 +12,7 @@ from jmjax.models.events import Intensity
 from jmjax.models.mixture import Components, Mixture
 from jmjax.numerics import quadrature
 from jmjax.numerics.blocks import Tree
+from jmjax.numerics.small import stacked, stored
 from jmjax.numerics.special import log_normal_density, log_normal_tail
 from jmjax.numerics.taylor import (
     COMPONENT,
@@ -55,7 +56,7 @@ class Equations(Mixture):
 
     def trajectory(self, c: Arrays, block: Tree, at: Any) -> tuple[Quantity, Any]:
         """``sum_k Z_k beta_k b_k(t)``, and the b_k that have a random effect."""
-        since = jnp.maximum(block["time"] - jnp.exp(at), 0) * self.susceptible(at)
+        since = stored(jnp.maximum(block["time"] - stored(jnp.exp(at)), 0) * self.susceptible(at))
         return self.polynomial(c, block, [since**power for power in self.model.powers])
 
     def polynomial(self, c: Arrays, block: Tree, after: list[Any]) -> tuple[Quantity, Any]:
@@ -64,7 +65,7 @@ class Equations(Mixture):
         for k, basis in enumerate(after, 2):
             mean = mean + linear(c[f"trajectory{k}"], block[f"trajectory{k}"] * basis)
         bases = jnp.broadcast_arrays(1.0, block["slope"], *after)
-        return mean, jnp.stack([bases[k] for k in self.model.random] or [0 * bases[0]])
+        return mean, stacked([bases[k] for k in self.model.random] or [0 * bases[0]])
 
     def intensities(self, c: Arrays, block: Tree, at: Any) -> dict[str, Intensity]:
         """Onset is log-normal given tau; the other hazards may take log tau as a covariate."""
@@ -77,7 +78,7 @@ class Equations(Mixture):
                 lambda time: cumulative(time) * susceptible,
                 lambda time: log_rate(time) + IMPOSSIBLE * (1 - susceptible),
             )
-            latent = jnp.stack(jnp.broadcast_arrays(at * susceptible, 1 - susceptible))
+            latent = stacked([at * susceptible, 1 - susceptible])
         others = {name: x.intensity(c, block, latent) for name, x in self.transitions.items()}
         return {ONSET: onset, **others}
 
@@ -91,7 +92,7 @@ class Equations(Mixture):
             linear(c["changepoint/log_sd"]),
         )
         centre, sd = value_of(mean), jnp.exp(value_of(log_sd))
-        count, reach = round(NODES * 2.0**self.refinement), REACH + self.refinement / 2
+        count, reach = round(NODES * 2.0**self.refinement), REACH + min(self.refinement, 2)
         visits = (jnp.log(jnp.maximum(block["time"], 1e-300)) - centre) / sd
         focus = 1.5 * jnp.tanh((visits.max(0, keepdims=True) - 0.5) / 1.5)
         if self.model.degree == 1:  # the broken stick has a kink at each visit: split there
@@ -100,14 +101,22 @@ class Equations(Mixture):
             nodes, widths = quadrature.panels(edges, 4)
         else:
             nodes, widths = quadrature.stretched(focus, count, reach)
-        log_tau, log_width = self.with_cured(centre + sd * nodes, jnp.log(sd * widths + 1e-300))
+        log_tau, log_width = stored(
+            self.with_cured(centre + sd * nodes, jnp.log(sd * widths + 1e-300))
+        )
         log_density = elementwise(log_normal_density, (log_tau - mean) * exp(-log_sd)) - log_sd
         return Components(self.cure_weights(c, block, log_density + log_width), log_tau)
 
     def paper_components(self, c: Arrays, block: Tree) -> Components:
         """Gauss-Hermite nodes, which move with the parameters."""
         nodes, weights = (x[None, :, None] for x in quadrature.hermite(PAPER_NODES))
-        nodes, log_weight = self.with_cured(nodes, np.log(weights))
+        return self._at_nodes(c, block, nodes, np.log(weights))
+
+    def draw(self, c: Arrays, block: Tree, normal: jax.Array) -> Components:
+        return self._at_nodes(c, block, normal, jnp.zeros_like(normal))
+
+    def _at_nodes(self, c: Arrays, block: Tree, nodes: Any, log_weight: Any) -> Components:
+        nodes, log_weight = self.with_cured(nodes, log_weight)
         sd = exp(linear(c["changepoint/log_sd"]))
         log_tau = linear(c["changepoint"], block["changepoint"]) + sd * nodes
         return Components(self.cure_weights(c, block, log_weight), log_tau)

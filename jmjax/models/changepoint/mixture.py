@@ -21,7 +21,7 @@ from jmjax.models.measurement import (
     random_factor,
     random_group,
 )
-from jmjax.models.mixture import Climb
+from jmjax.models.mixture import Climb, Effort
 from jmjax.models.transitions import Transition, check_log_scale, episodes_of
 from jmjax.numerics.blocks import Tree
 from jmjax.parameters import Arrays, Block, Group, each_free, whitening
@@ -32,7 +32,7 @@ ETA = 0.6  # where the dependence of onset on the change point starts
 class ChangePoint(Equations):
     """See `Mixture`."""
 
-    slots = 256
+    slots = 512
 
     @classmethod
     def learn(cls, model: Any, cohort: Cohort) -> "ChangePoint":
@@ -64,9 +64,8 @@ class ChangePoint(Equations):
         sizes = np.array([1, np.sqrt(np.mean(slope**2)), *(span**x for x in model.powers)])
         whiten["random"] = np.diag(1 / sizes[list(model.random)])
         if model.random[:2] == (0, 1):
-            whiten["random"][:2, :2] = whitening(
-                np.cov([slope * 0, slope]) + np.outer(*[[1, slope.mean()]] * 2)
-            )
+            both = np.vstack([np.ones_like(slope), slope])
+            whiten["random"][:2, :2] = whitening(both @ both.T / len(slope))
 
         rough = Weibull().learn(episodes_of(cohort, ONSET))
         shape = np.exp(rough["rough"][0])
@@ -97,6 +96,10 @@ class ChangePoint(Equations):
     @property
     def refinable(self) -> bool:
         return self.model.quadrature == "auto"
+
+    @property
+    def effort(self) -> Effort:
+        return Effort(most=16, unseen=0.05, refinement=-1.4 if self.refinable else None)
 
     @property
     def _after(self) -> list[str]:

@@ -114,6 +114,12 @@ class LatentClassModel:
         assert isinstance(self.markers, Mapping)
         return self.markers
 
+    @property
+    def title(self) -> str:
+        """The model in a few words."""
+        subject = ", ".join([*self.links, *(self.hazards or ())]).replace("_after_", " after ")
+        return f"Latent class model of {subject}, {self.classes} class{'es' * (self.classes > 1)}"
+
 
 def _links(markers: object) -> FrozenMap[str, Link]:
     if isinstance(markers, str):

@@ -8,6 +8,7 @@ from jmjax.models import events
 from jmjax.models.events import Intensity
 from jmjax.models.mixture import Components, Mixture
 from jmjax.numerics.blocks import Tree
+from jmjax.numerics.small import stacked
 from jmjax.numerics.taylor import COMPONENT, Quantity, linear, log_sum_exp
 from jmjax.parameters import Arrays
 
@@ -39,10 +40,10 @@ class Equations(Mixture):
         if knot := self.model.knot:
             u = (block["time"] - at) / knot.unit
             v = jnp.sqrt(u**2 + knot.smoothing**2)
-            mean = mean + linear(c["knot/slopes"], jnp.stack([u, v]))
+            mean = mean + linear(c["knot/slopes"], stacked([u, v]))
             random += [(u - v) / 2, (u + v) / 2] if knot.random else []
         random += list(block["markers"]) if self.has_marker_intercepts else []
-        return mean, jnp.stack(jnp.broadcast_arrays(*random or [0 * block["markers"][0]]))
+        return mean, stacked(random or [0 * block["markers"][0]])
 
     def intensities(self, c: Arrays, block: Tree, at: Any) -> dict[str, Intensity]:
         """``alpha0_g(t) exp(X gamma_g)``."""

@@ -13,7 +13,7 @@ from jmjax.models.latent_class import search
 from jmjax.models.latent_class.likelihood import Equations
 from jmjax.models.latent_class.trajectories import Trajectories
 from jmjax.models.measurement import Measurement
-from jmjax.models.mixture import Climb
+from jmjax.models.mixture import Climb, Effort
 from jmjax.models.transitions import Transition
 from jmjax.numerics.blocks import Tree
 from jmjax.parameters import Arrays, Block, Group, class_labels, per_class, whitening
@@ -98,6 +98,11 @@ class LatentClass(Equations):
 
     def starts(self, random: np.random.Generator, climb: Climb) -> Iterator[np.ndarray]:
         return search.starts(self, random, climb)
+
+    @property
+    def effort(self) -> Effort:
+        extra = self.model.classes - 1
+        return Effort(most=30 * extra, unseen=0.01) if extra else Effort(most=5, unseen=1.0)
 
     def class_order(self, theta: np.ndarray) -> np.ndarray:
         """The classes from the highest trajectory down, and then from the lowest hazard up."""

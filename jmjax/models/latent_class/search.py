@@ -65,6 +65,7 @@ def _proposals(
     while True:
         yield _split(mixture, fewer, n_open, random, random.uniform(0.3, 1.0))
         yield _scatter(mixture, single, n_open, random)
+        yield _split(mixture, fewer, n_open, random, random.uniform(1.0, 2.0))
 
 
 def _copy_class(mixture: Mixture, theta: np.ndarray, source: int, copies: slice) -> dict:
@@ -78,9 +79,9 @@ def _split(
     mixture: Mixture, fewer: np.ndarray, n_open: int, random: np.random.Generator, size: float
 ) -> np.ndarray:
     """Open one more class as a disturbed copy of another, and share that one's members."""
-    source = -random.integers(1, n_open)
+    source = -int(random.integers(1, n_open))
     params = _copy_class(mixture, fewer, source, slice(1 - n_open))
-    share = random.uniform(0.1, 0.5)
+    share = random.uniform(0.1, 0.5) / max(1, 2 * size) ** 2  # a class far from the rest is small
     params["membership"][0, [-n_open, source]] += np.log([share, 1 - share])
     params["membership"] -= params["membership"][:, -1:]
     noise = size * random.normal(size=len(fewer)) * own_coordinates(mixture)[-n_open]

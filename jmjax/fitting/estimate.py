@@ -1,0 +1,253 @@
+"""`jm.fit`: its options, and the result that it builds."""
+
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from jmjax.data.cohort import Cohort
+from jmjax.errors import FitWarning, ModelError, suggestion
+from jmjax.fitting.fixed import constraints_for
+from jmjax.fitting.search import METHODS, MOST_REFINEMENT, QUADRATURE_ERROR, RIVAL, Mode, Search
+from jmjax.models.binding import Model, bind
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.compiling import in_float64
+from jmjax.optimize.objective import FLAT, Criteria, Derivatives, Run
+from jmjax.results.classes import Classification
+from jmjax.results.fit import Fit, Rival
+from jmjax.results.sample import Sample
+
+
+@in_float64
+def fit(
+    model: Model,
+    cohort: Cohort,
+    method: Literal["auto", "marquardt", "bfgs"] = "auto",
+    starts: int | Literal["auto"] = "auto",
+    init: Fit | Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    seed: int = 0,
+    *,
+    errors: Literal["auto", "model", "sandwich"] = "auto",
+    max_iterations: int = 300,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a model by maximum likelihood.
+
+    Parameters
+    ----------
+    model, cohort
+        What to fit, and to whom.
+    method
+        ``"marquardt"`` takes damped Newton steps on the exact Hessian. ``"bfgs"`` climbs on
+        gradients. ``"auto"`` searches by Marquardt on a coarser quadrature, or on a sample of a
+        very large cohort. All end on the exact likelihood and the same three criteria.
+    starts
+        How many starting points. ``"auto"`` goes on until a new mode is unlikely, or uses
+        `init` alone if that gives every parameter.
+    init
+        An earlier fit, or values by name, to start from. A fit may be of another model.
+    fixed
+        Values by name at which to hold parameters. With all of them, nothing is estimated, and
+        the result serves to predict or simulate at those values.
+    seed
+        For the random starts.
+    errors
+        Standard errors from the Hessian (``"model"``) or robust ones (``"sandwich"``).
+        ``"auto"`` takes the sandwich if the cohort has weights.
+    max_iterations
+        For each start.
+    executor
+        A `concurrent.futures.Executor` to run the starts on. The result is the same.
+    progress
+        Show a progress bar. By default, only on a terminal or notebook after a few seconds.
+    """
+    for name, value, choices in (("method", method, METHODS), ("errors", errors, _ERRORS)):
+        if value not in choices:
+            raise ModelError(f"{name}={value!r}? {suggestion(value, choices)}")
+    if starts != "auto" and not (isinstance(starts, int | np.integer) and starts >= 1):
+        raise ModelError(f"starts must be 'auto' or a whole number, 1 or more; got {starts!r}.")
+    mixture = bind(model, cohort)
+    result = estimate(
+        mixture,
+        cohort,
+        method,
+        starts,
+        init,
+        fixed,
+        seed,
+        errors,
+        max_iterations,
+        executor,
+        progress,
+    )
+    for problem in result.problems:
+        warnings.warn(problem, FitWarning, stacklevel=3)
+    return result
+
+
+_ERRORS = ("auto", "model", "sandwich")
+
+
+@in_float64
+def estimate(
+    mixture: Mixture,
+    cohort: Cohort,
+    method: str = "auto",
+    starts: Any = "auto",
+    init: Any = None,
+    fixed: Mapping[str, float] | None = None,
+    seed: int = 0,
+    errors: str = "auto",
+    max_iterations: int = 300,
+    executor: Executor | None = None,
+    progress: bool | None = False,
+) -> Fit:
+    """`fit` for a model whose formulas and knots are already frozen. It never warns."""
+    fixed, names = _by_name(fixed, "fixed"), mixture.naming.names
+    mixture.naming.check(fixed)
+    if len(fixed) == len(names):
+        search = Search(mixture, cohort)
+        return _result(search, [_evaluate(search, mixture.pack(fixed))], [], fixed, "model")
+
+    if isinstance(init, Fit):
+        known = {name: value for name, value in init.params.items() if name in names}
+    else:
+        mixture.naming.check(known := _by_name(init, "init"))
+    given = []
+    if known:
+        crude = dict(zip(names, mixture.describe(np.zeros(len(names)))[0], strict=True))
+        given = [_start(mixture, crude, known, fixed, strict=not isinstance(init, Fit))]
+    if starts == "auto":
+        starts = 1 if len(known | fixed) == len(names) and known else None
+    search = Search(mixture, cohort, method, constraints_for(mixture, fixed), max_iterations)
+    found, runs = search.explore(given, starts, seed, executor, progress)
+    if not found[0].run.at.finite:
+        hint = " Check that the fixed values can hold together." if fixed else ""
+        raise ModelError(f"No start could be evaluated: {found[0].run.failure}.{hint}")
+    if errors == "auto":
+        errors = "model" if cohort.weights is None else "sandwich"
+    return _result(search, found, runs, fixed, errors)
+
+
+def _by_name(values: Any, label: str) -> dict[str, float]:
+    if not isinstance(values, Mapping | pd.Series | None):
+        raise ModelError(f"{label} must give values by name, as fit.params does, not {values!r}.")
+    return {} if values is None else dict(values)
+
+
+def _start(mixture: Mixture, crude: dict, known: dict, fixed: dict, strict: bool) -> np.ndarray:
+    """The known values, with crude ones for the rest."""
+    try:
+        return mixture.pack(crude | known | fixed)
+    except ModelError:  # part of a covariance matrix need not fit with the crude rest of it
+        if strict and len(known) == len(crude):
+            raise
+        values = crude | known
+        return mixture.pack(
+            {k: 0.0 if k.startswith("random.cov") else v for k, v in values.items()}
+        )
+
+
+def _evaluate(search: Search, theta: np.ndarray) -> Mode:
+    """The likelihood at one point, under a quadrature that is accurate there."""
+
+    def total(refinement: float) -> float:
+        likelihood = search.likelihood(refinement)
+        return float(likelihood.values(theta) @ likelihood.weights)
+
+    refinement, value, error = 0, total(0), 0.0
+    while search.mixture.refinable:
+        error = abs((finer := total(refinement + 1)) - value)
+        if not error > QUADRATURE_ERROR or refinement == MOST_REFINEMENT:
+            break
+        refinement, value = refinement + 1, finer
+    if not np.isfinite(value):
+        raise ModelError("The log-likelihood is not finite at the fixed values.")
+    run = Run(theta, Derivatives(value, 0 * theta), 0, Criteria(0.0, 0.0, 0.0))
+    return Mode(run, search.likelihood(refinement), [], error)
+
+
+def _in_order(search: Search, mode: Mode) -> Mode:
+    """The mode with its classes sorted, unless that would move a fixed value."""
+    theta, constraints = search.mixture.in_standard_order(mode.run.theta), search.constraints
+    if theta is mode.run.theta:
+        return mode
+    problem = search.problem(mode.likelihood)
+    if constraints and not np.allclose(problem.project(theta), theta, atol=1e-6):
+        return mode
+    at = problem.derivatives(theta, 2)
+    same = at.finite and abs(at.value - mode.run.value) < 1e-4
+    return mode._replace(run=replace(mode.run, theta=theta, at=at)) if same else mode
+
+
+def _result(
+    search: Search, found: list[Mode], runs: list[Run], fixed: dict[str, float], errors: str
+) -> Fit:
+    best = _in_order(search, found[0]) if runs else found[0]
+    run, likelihood, size = best.run, best.likelihood, len(best.run.theta)
+    covariance, flat = np.zeros((size, size)), np.zeros((size, 0))
+    if run.failure:
+        covariance += np.nan
+    elif runs:
+        curvatures, directions = run.at.spectrum
+        if search.constraints:
+            directions = search.constraints.tangent(run.theta) @ directions
+        firm = curvatures > FLAT
+        covariance, flat = (
+            directions[:, firm] / curvatures[firm] @ directions[:, firm].T,
+            directions[:, ~firm],
+        )
+        if errors == "sandwich":
+            spread = likelihood.scores(run.theta) * likelihood.weights[:, None] @ covariance
+            covariance = spread.T @ spread
+
+    reached = {
+        start: (
+            mode.run.value,
+            mode.run.failure is None,
+            runs[start].iterations,
+            number,
+            mode.run.failure or "",
+        )
+        for number, mode in enumerate(found, 1)
+        for start in mode.starts
+    }
+    table = pd.DataFrame(
+        [reached[start] for start in range(len(runs))],
+        index=pd.RangeIndex(1, len(runs) + 1, name="start"),
+        columns=["loglik", "converged", "iterations", "mode", "failure"],
+    )
+    rivals = tuple(
+        Rival(search.mixture.in_standard_order(x.run.theta), x.run.value)
+        for x in found[1:]
+        if x.finished and not x.run.failure and x.run.value >= run.value - RIVAL
+    )
+    several = getattr(search.mixture.model, "classes", 1) > 1
+    return Fit(
+        mixture=likelihood.mixture,
+        sample=Sample.of(search.mixture, search.cohort),
+        cohort=search.cohort,
+        theta=run.theta,
+        theta_covariance=covariance,
+        flat_directions=flat,
+        loglik=run.value,
+        failure=run.failure,
+        iterations=run.iterations,
+        criteria=run.criteria,
+        quadrature_error=float(best.quadrature_error),
+        errors=errors,
+        fixed={name: float(value) for name, value in fixed.items()},
+        starts=table,
+        rivals=rivals,
+        classification=Classification.of(
+            likelihood.posterior_weights(run.theta), likelihood.weights
+        )
+        if several
+        else None,
+    )

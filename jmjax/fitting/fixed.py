@@ -1,0 +1,48 @@
+"""Parameters held at given values on the natural scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from jmjax.errors import ModelError
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.compiling import compiled, in_float64
+from jmjax.optimize.constraints import Constraints
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    mixture: Mixture
+    rows: np.ndarray
+    values: np.ndarray
+
+    def gaps(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        natural, jacobian, _ = self.mixture.describe(theta)
+        return natural[self.rows] - self.values, jacobian[self.rows]
+
+    @in_float64
+    def curvature(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        index = self.mixture.naming.index[self.rows]
+        return np.asarray(_curvature(self.mixture, theta, index, weights))
+
+
+def constraints_for(mixture: Mixture, fixed: Mapping[str, float]) -> Constraints | None:
+    """The constraints that hold some parameters, or None if there are none."""
+    if not fixed:
+        return None
+    naming = mixture.naming
+    for name, value in fixed.items():
+        if value == 0 and name.startswith("random.var"):
+            raise ModelError(f"To hold {name} at 0, leave that effect out of random=.")
+    rows = np.array([naming.names.index(name) for name in fixed])
+    held = _Fixed(mixture, rows, np.array(list(fixed.values()), float))
+    return Constraints(held.gaps, held.curvature)
+
+
+@compiled
+def _curvature(
+    mixture: Mixture, theta: jax.Array, index: jax.Array, weights: jax.Array
+) -> jax.Array:
+    return jax.hessian(lambda at: weights @ mixture.named(at, index))(theta)

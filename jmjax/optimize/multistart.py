@@ -1,0 +1,51 @@
+"""Many starts, and the modes that they reach."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+
+from jmjax.optimize.objective import Criteria, Derivatives, Run
+from jmjax.tasks import Failure, run_tasks
+
+SAME_MODE = 0.02  # heights closer than this count as one mode, whatever the labels or signs
+BATCH = 16  # starts handed to an executor at a time
+
+
+def multistart(
+    climb: Callable[[np.ndarray], Run],
+    starts: Iterator[np.ndarray],
+    most: int,
+    unseen: float,
+    executor: Executor | None = None,
+) -> Iterator[Run]:
+    """Climb from up to `most` starts, stopping early once more are unlikely to find a new mode.
+
+    With w modes in n starts, modes not yet seen are expected to draw ``w (w + 1) / (n (n - 1))``
+    of all starts (Boender and Rinnooy Kan, 1987); the search stops when that is under `unseen`.
+    """
+    runs: list[Run] = []
+    starts = itertools.islice(starts, most)
+    while batch := list(itertools.islice(starts, BATCH if executor else 1)):
+        for start, run in zip(batch, run_tasks(climb, batch, executor), strict=True):
+            if isinstance(run, Failure):
+                nowhere = Derivatives(np.nan, start * np.nan)
+                run = Run(start, nowhere, 0, Criteria(np.inf, np.inf, np.inf), run.reason)
+            runs.append(run)
+            yield run
+            reached = [x for x in runs if x.failure is None]
+            n, w = len(reached), len(modes(reached))
+            if w and w * (w + 1) <= unseen * n * (n - 1):
+                return
+
+
+def modes(runs: Sequence[Run]) -> list[list[int]]:
+    """The runs' numbers, grouped by the height reached, from the highest."""
+    groups: list[list[int]] = []
+    for i in sorted(range(len(runs)), key=lambda i: -runs[i].value):
+        if groups and runs[groups[-1][0]].value - runs[i].value < SAME_MODE:
+            groups[-1].append(i)
+        else:
+            groups.append([i])
+    return groups

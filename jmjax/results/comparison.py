@@ -1,0 +1,73 @@
+"""Comparing results on the same data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from jmjax.errors import ModelError
+from jmjax.results.base import Result
+from jmjax.results.fit import Fit, Test
+
+
+def compare(results: Mapping[Any, Result]) -> pd.DataFrame:
+    """A table of criteria for models of the same scores and events, of either family.
+
+    Fits get their log-likelihood, AIC and BIC, in the order given. Posteriors are ranked by
+    leave-one-subject-out expected log predictive density.
+    """
+    if not isinstance(results, Mapping) or not results:
+        raise ModelError(
+            "Give results by name, as in jm.compare({'cubic': fit1, 'quadratic': fit2})."
+        )
+    kinds = {type(result) for result in results.values()}
+    if len(kinds) > 1 or not issubclass(kinds.pop(), Result):
+        raise ModelError("Compare fits with fits, or posteriors with posteriors.")
+    _check_same_data(results)
+    if not isinstance(next(iter(results.values())), Fit):
+        from jmjax.bayes.loo import compare_posteriors
+
+        return compare_posteriors(results)
+    columns = ["loglik", "n_parameters", "aic", "bic", "converged"]
+    rows = [[getattr(result, column) for column in columns] for result in results.values()]
+    table = pd.DataFrame(rows, pd.Index(list(results), name="model"), columns)
+    for place, name in enumerate(("aic", "bic"), 4):
+        table[name] = table[name].where(table["converged"])
+        table.insert(place, f"delta_{name}", table[name] - table[name].min())
+    return table
+
+
+def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
+    """Test a model against a larger one in which it is nested.
+
+    The chi-squared reference does not hold for the number of classes: see `jm.checks`. For a
+    variance of 0 it is conservative.
+    """
+    _check_same_data({"null": null, "alternative": alternative})
+    if not (null.converged and alternative.converged):
+        raise ModelError("A likelihood-ratio test needs two fits that converged.")
+    if type(null.model) is not type(alternative.model):
+        raise ModelError("Models of different families are not nested. Use jm.compare.")
+    if getattr(null.model, "classes", 1) != getattr(alternative.model, "classes", 1):
+        raise ModelError("To test the number of classes, use jm.checks.number_of_classes.")
+    if "sandwich" in (null.errors, alternative.errors):
+        raise ModelError(
+            "With sandwich standard errors the ratio is not chi-squared. Use fit.wald."
+        )
+    gain, df = alternative.loglik - null.loglik, alternative.n_parameters - null.n_parameters
+    if df <= 0:
+        raise ModelError(
+            "The null must have fewer parameters than the alternative, and come first."
+        )
+    if gain < -0.02:
+        raise ModelError(
+            f"The larger model is {-gain:.2f} lower, so it is not at its maximum or does not hold "
+            "the null. Refit it with init=null."
+        )
+    return Test.of(2 * max(gain, 0), df)
+
+
+def _check_same_data(results: Mapping[Any, Result]) -> None:
+    if len({result.sample.digest for result in results.values()}) > 1:
+        seen = "; ".join(f"{name}: {x.sample.describe()[0]}" for name, x in results.items())
+        raise ModelError(f"These are not models of the same scores and events ({seen}).")

@@ -1,0 +1,5 @@
+"""Cohorts drawn from a model."""
+
+from jmjax.simulation.cohorts import simulate
+
+__all__ = ["simulate"]

@@ -1,0 +1,288 @@
+"""`jm.simulate`: from a plan and the draws to what a study would have recorded."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jmjax.data.cohort import Cohort, Columns
+from jmjax.data.columns import complete, numbers, require
+from jmjax.data.formulas import columns_of
+from jmjax.data.outcomes import DEATH, DEATH_AFTER_ONSET, ONSET, IllnessDeath, RightCensored
+from jmjax.errors import DataError, ModelError
+from jmjax.limits import check_limit
+from jmjax.models.binding import Model, bind
+from jmjax.models.changepoint import ChangePointModel
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.compiling import in_float64
+from jmjax.results.base import Result
+from jmjax.simulation import draws, plans
+from jmjax.simulation.plans import Plan
+
+Derive = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+@in_float64
+def simulate(
+    source: Result | Model,
+    subjects: pd.DataFrame | Cohort | int | None = None,
+    *,
+    params: Mapping[str, float] | None = None,
+    schedule: Sequence[float] | None = None,
+    dropout: float | Sequence[float] = 0.0,
+    follow_up: float | None = None,
+    missing: float = 0.0,
+    exact_onset: bool = False,
+    select: bool = False,
+    derive: Derive | None = None,
+    time: str = "age",
+    entry: str = "entry",
+    seed: Any = 0,
+) -> Cohort:
+    """Draw a cohort from a fit, or from a model at given parameters.
+
+    Parameters
+    ----------
+    source
+        A fit or posterior, or a model. A model needs `params`, and knots by position.
+    subjects
+        A table of covariates and entry times, a cohort to imitate, or a number of subjects to
+        draw from a fit's own. By default, the fitted cohort.
+    params
+        Values by name. For a fit they replace its estimates.
+    schedule
+        The visits' times since entry. Without it, a cohort's own visits are used, and carried
+        on past the events that cut them short.
+    dropout
+        With a `schedule`, the probability of leaving after each visit but the last.
+    follow_up
+        With a `schedule`, for how long events are known, even of those who left. By default,
+        deaths in an illness-death outcome are known until the last visit due, and other events
+        until the last visit attended.
+    missing
+        The probability that a score is missing at a visit.
+    exact_onset
+        In an illness-death outcome, record onset when it happens and not at the next visit.
+    select
+        Leave out those who turn out ill or dead before entry, rather than draw them again.
+    derive
+        A function that adds to a table of visits any columns made from time, such as
+        ``lambda x: x.assign(t=(x.age - 65) / 10)``.
+    time, entry
+        For a model, the names of the time and entry columns. With no such column, entry is at 0.
+    seed
+        The same seed gives the same cohort.
+
+    Returns
+    -------
+    Cohort
+        Its `subjects` also hold the hidden truth: ``true_class`` or ``true_changepoint``, and
+        ``true_onset`` and ``true_death``, which are missing if after follow-up.
+    """
+    if not 0 <= missing < 1:
+        raise ModelError(f"missing must be a probability under 1, not {missing!r}.")
+    random = np.random.default_rng(seed)
+    mixture = source.mixture if isinstance(source, Result) else None
+    if isinstance(source, Result) and not isinstance(subjects, pd.DataFrame | Cohort):
+        cohort = source.training_cohort()
+        if subjects is not None:
+            check_limit("subjects", subjects, "Simulate several cohorts.")
+            cohort = cohort.resample(random.integers(len(cohort), size=subjects))
+        subjects = cohort
+    if mixture is None and isinstance(subjects, Cohort):
+        mixture = bind(source, subjects)  # type: ignore[arg-type]
+    if mixture is None and params is None:
+        raise ModelError("To simulate from a model, give params= by name, and a table of subjects.")
+
+    table = subjects.subjects if isinstance(subjects, Cohort) else subjects
+    if isinstance(table, int | np.integer):
+        check_limit("subjects", table, "Simulate several cohorts.")
+        table = pd.DataFrame(index=range(table))
+    if not isinstance(table, pd.DataFrame) or not len(table):
+        raise DataError(
+            "subjects must be a table with a row for each subject, a Cohort or a number."
+        )
+    columns = (
+        _columns(source, time, entry if entry in table else None)
+        if mixture is None
+        else mixture.columns
+    )
+    columns = Columns(columns.id or "id", columns.time or time, columns.outcome)
+
+    if schedule is not None:
+        entry_column = getattr(columns.outcome, "entry", entry if entry in table else None)
+        start = np.zeros(len(table))
+        if entry_column is not None:
+            require(entry_column, table)
+            start = numbers(complete(table[entry_column], table.index), table.index)
+        if follow_up is None and isinstance(columns.outcome, IllnessDeath):
+            follow_up = max(schedule, default=0)
+        plan = plans.on_schedule(
+            table.reset_index(drop=True), start, schedule, dropout, follow_up, random
+        )
+    elif isinstance(subjects, Cohort) and mixture is not None:
+        needed = {name for x in mixture.designs.values() for name in columns_of(x.formula)}
+        varying = [] if derive else sorted(needed - {*subjects.subjects, columns.time})
+        plan = plans.like(subjects, varying, random)
+    else:
+        raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
+
+    if mixture is None:
+        mixture = bind(source, _mock_cohort(source, columns, plan, derive))  # type: ignore[arg-type]
+    values = dict(source.params if isinstance(source, Result) else {}) | dict(
+        {} if params is None else params
+    )
+    theta = mixture.pack(values)
+    return _run(mixture, theta, columns, plan, missing, exact_onset, select, derive, random)
+
+
+def _run(
+    mixture: Mixture,
+    theta: np.ndarray,
+    columns: Columns,
+    plan: Plan,
+    missing: float,
+    exact_onset: bool,
+    select: bool,
+    derive: Derive | None,
+    random: np.random.Generator,
+) -> Cohort:
+    covariates = mixture.subject_arrays(_planned(columns, plan, derive).subject_source)
+    latent = draws.draw_latent(mixture, theta, covariates, plan.entry, not select, random)
+    kept = np.flatnonzero(latent.healthy_at_entry)
+    if not len(kept):
+        raise ModelError("Under these parameters nobody is healthy at entry.")
+    plan = plan.take(latent.healthy_at_entry)
+    block = covariates | {
+        "component": latent.component[None, None],
+        "normal": latent.normal[None, None],
+    }
+    block = draws.take(block, kept)
+    if isinstance(mixture.model, ChangePointModel):
+        recorded = {"true_changepoint": np.where(latent.component, np.nan, np.exp(latent.at))[kept]}
+    else:
+        recorded = {"true_class": latent.component[kept] + 1}
+
+    last_visit = plan.end
+    if columns.outcome is not None:
+        start = mixture.entry_times(plan.entry)
+        times = np.array(
+            [
+                draws.draw_times(mixture, theta, block, x, start, plan.end, random)
+                for x in mixture.exits
+            ]
+        )
+        times[times > times.min(0)] = np.inf
+        true = dict(zip(mixture.exits, times, strict=True))
+        if isinstance(columns.outcome, IllnessDeath):
+            onset = np.minimum(true[ONSET], plan.end)
+            later = draws.draw_times(
+                mixture, theta, block, DEATH_AFTER_ONSET, onset, plan.end, random
+            )
+            true[DEATH] = np.minimum(true[DEATH], later)
+            seen, last_visit = _illness_death(
+                columns.outcome, plan, true[ONSET], true[DEATH], exact_onset
+            )
+        else:
+            seen, last_visit = _right_censored(columns.outcome, plan, times)
+        recorded |= seen | {
+            f"true_{name}": np.where(x < np.inf, x, np.nan) for name, x in true.items()
+        }
+
+    due = plan.time <= last_visit[plan.owner]
+    plan = plan._replace(owner=plan.owner[due], time=plan.time[due], visits=plan.visits[due])
+    planned = _planned(columns, plan, derive)
+    visits = planned.visits if len(plan.time) and mixture.model.links else None
+    if visits is not None:
+        source = planned.visit_source(np.arange(len(visits)))
+        scores = draws.draw_scores(mixture, theta, block, source, plan.owner, plan.time, random)
+        gaps = {
+            name: np.where(random.random(len(x)) < missing, np.nan, x) for name, x in scores.items()
+        }
+        visits = visits.assign(**gaps)
+    subjects = planned.subjects.assign(**recorded)
+    if visits is not None:
+        subjects = subjects.drop(
+            columns=[x for x in (columns.time, *mixture.model.links) if x in subjects]
+        )
+        visits = visits.drop(columns=[x for x in subjects if x in visits and x != columns.id])
+    return Cohort(visits, subjects, id=columns.id, time=columns.time, outcome=columns.outcome)
+
+
+def _planned(columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
+    """The plan as a cohort with no scores or outcome."""
+    id, time = str(columns.id), str(columns.time)
+    subjects = plan.subjects.drop(columns=[time], errors="ignore")
+    subjects = subjects.assign(**{id: np.arange(1, len(subjects) + 1)})
+    visits = plan.visits.reset_index(drop=True).assign(**{id: plan.owner + 1, time: plan.time})
+    if derive is not None:
+        visits = derive(visits.merge(subjects, on=id))
+        visits = visits.drop(columns=[x for x in subjects if x != id], errors="ignore")
+    return Cohort(visits if len(visits) else None, subjects, id=id, time=time)
+
+
+def _right_censored(
+    outcome: RightCensored, plan: Plan, times: np.ndarray
+) -> tuple[dict, np.ndarray]:
+    end = np.minimum(times.min(0), plan.end)
+    status = np.where(times.min(0) < np.inf, np.array(list(outcome.causes))[times.argmin(0)], 0)
+    return {outcome.end: end, outcome.status: status}, end
+
+
+def _illness_death(
+    outcome: IllnessDeath, plan: Plan, onset: np.ndarray, death: np.ndarray, exact: bool
+) -> tuple[dict, np.ndarray]:
+    end = np.minimum(death, plan.end)
+    healthy, diagnosis = plan.entry.copy(), np.full(len(end), np.inf)
+    alive, ill = plan.time <= end[plan.owner], plan.time > onset[plan.owner]
+    np.maximum.at(healthy, plan.owner[alive & ~ill], plan.time[alive & ~ill])
+    np.minimum.at(diagnosis, plan.owner[alive & ill], plan.time[alive & ill])
+    if exact:
+        healthy, diagnosis = np.minimum(onset, end), onset
+    seen = {
+        outcome.last_healthy: healthy,
+        outcome.diagnosis: np.where(diagnosis < np.inf, diagnosis, np.nan),
+        outcome.end: end,
+        outcome.died: (death < np.inf) * 1,
+    }
+    return seen | ({outcome.ill: (diagnosis < np.inf) * 1} if outcome.ill else {}), np.minimum(
+        diagnosis, end
+    )
+
+
+def _columns(model: Any, time: str, entry: str | None) -> Columns:
+    if not isinstance(model, Model):
+        raise ModelError(f"Simulate from a fit or a model, not {type(model).__name__}.")
+    names = [ONSET] * isinstance(model, ChangePointModel) + list(model.hazards or ())
+    if DEATH_AFTER_ONSET in names:
+        return Columns("id", time, IllnessDeath("last_healthy", "diagnosis", "end", "died", entry))
+    return Columns(
+        "id",
+        time,
+        RightCensored("end", "status", entry, dict(enumerate(names, 1))) if names else None,
+    )
+
+
+def _mock_cohort(model: Any, columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
+    """Placeholder scores and events on the plan, from which a model can learn its formulas."""
+    for name, part in (*model.links.items(), *model.hazards.items()):
+        if isinstance(getattr(part, "knots", None), int):
+            raise ModelError(f"To simulate from a model, give the knots of {name} by position.")
+    planned, outcome = _planned(columns, plan, derive), columns.outcome
+    visits, subjects = planned.visits, planned.subjects
+    for name, link in model.links.items():
+        knots = getattr(link, "knots", (getattr(link, "low", 0), getattr(link, "high", 1)))
+        visits[name] = np.linspace(knots[0], knots[-1], len(visits))
+    turn, middle = np.arange(len(subjects)), (plan.entry + plan.end) / 2
+    if isinstance(outcome, IllnessDeath):
+        diagnosis = np.where(turn % 2, middle, np.nan)
+        subjects = subjects.assign(
+            last_healthy=plan.entry, diagnosis=diagnosis, end=plan.end, died=1
+        )
+    elif outcome is not None:
+        subjects = subjects.assign(end=plan.end, status=turn % len(outcome.causes) + 1)
+    subjects = subjects.drop(columns=[x for x in visits if x in subjects and x != columns.id])
+    return Cohort(
+        visits, subjects, id=columns.id, time=columns.time, outcome=outcome, keep_late_scores=True
+    )

@@ -1,0 +1,49 @@
+"""Independent tasks, run here or on any executor, where one that fails loses no other."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from jmjax.numerics.compiling import in_float64
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What stands in for the result of a task that raised."""
+
+    reason: str
+
+
+def run_tasks(
+    function: Callable[[T], R], items: Iterable[T], executor: Executor | None = None
+) -> Iterator[R | Failure]:
+    """Each item's result, in order."""
+    if executor is None:
+        results: Iterable[Any] = (functools.partial(_call, function, item) for item in items)
+    else:
+        results = [executor.submit(_call, function, item).result for item in items]
+    for result in results:
+        try:
+            yield result()
+        except Exception as error:
+            yield Failure(f"{type(error).__name__}: {error}")
+
+
+@in_float64  # the setting belongs to a thread, so each worker needs it
+def _call(function: Callable[[T], R], item: T) -> R:
+    return function(item)
+
+
+def with_progress(items: Iterable[T], total: int, unit: str, show: bool | None) -> Iterable[T]:
+    """A progress bar: always, never, or (None) on a terminal once the work takes a while."""
+    if show is False:
+        return items
+    from tqdm.auto import tqdm
+
+    options = {"delay": 0, "disable": False} if show else {"delay": 3, "disable": None}
+    return tqdm(items, total=total, unit=unit, leave=False, **options)
