@@ -1,21 +1,19 @@
 """A cohort: checked subjects, their visits and their events."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jmjax.data.columns import complete, differs, numbers, refuse, require
-from jmjax.data.dates import parse_dates
+from jmjax.data.columns import complete, numbers, refuse, snapped
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import Events, IllnessDeath, Outcome, RightCensored
+from jmjax.data.tables import Tables, count_years, link
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
-
-DAYS_IN_A_YEAR = 365.25
 
 
 @dataclass(frozen=True)
@@ -90,11 +88,15 @@ class Cohort:
         self.columns = Columns(id, time, outcome, time_zero, day_first)
         self.events: Events | None = None
         self.weights: np.ndarray | None = None
-        self._link(visits, subjects)
+        self.subjects, self.visits, self.ids, self.owner = link(visits, subjects, id, time)
         self._read_times()
         self._flow = [("given", len(self), len(self.visits))]
-        for name in [drop_missing] if isinstance(drop_missing, str) else drop_missing:
+        if isinstance(drop_missing, str) or not isinstance(drop_missing, Iterable):
+            drop_missing = [] if drop_missing is None else [drop_missing]
+        for name in drop_missing:
             self._drop_missing(name)
+        if time_zero is not None:
+            complete(self.by_subject(time_zero), self.ids)
         if outcome is not None:
             self._read_events(outcome, keep_late_scores)
         if weights is not None:
@@ -117,16 +119,12 @@ class Cohort:
 
     def by_subject(self, name: str) -> pd.Series:
         """A column that has one value for each subject."""
-        require(name, [*self.subjects, *self.visits])
-        if name in self._varying:
-            problem = f"Column {name!r} varies within a subject, or is missing on only some rows"
-            remedy = "It must have one value for each subject, the same on every row and table."
-            refuse(self._varying[name], self.ids, problem, remedy)
-        return self._first_values[name]
+        return self._tables.by_subject(name)
 
     def by_visit(self, name: str) -> pd.Series:
         """A column of either table, with a value for each visit."""
-        if name in self.visits and name not in self._in_both:
+        self._tables.require(name)
+        if name not in self.subjects:
             return self.visits[name]
         return self.by_subject(name).iloc[self.owner].reset_index(drop=True)
 
@@ -145,20 +143,35 @@ class Cohort:
         values = np.reshape(
             [numbers(self.by_visit(x), ids) for x in markers], (len(markers), len(ids))
         )
+        for name, own in zip(markers, values, strict=True):
+            if name not in self.visits and not np.isnan(own).all():
+                raise DataError(f"The marker {name!r} is a column of subjects. Move it to visits.")
         visit, marker = np.nonzero(~np.isnan(values.T))
         problem = f"Column {self.columns.time!r} is missing at a visit with a score"
-        refuse(np.isnan(self.times[visit]), ids[visit], problem, "Fill in the time.")
+        remedy = f"Fill it in, or give Cohort(drop_missing=[{self.columns.time!r}])."
+        refuse(np.isnan(self.times[visit]), ids[visit], problem, remedy)
         return Scores(visit, self.owner[visit], self.times[visit], marker, values[marker, visit])
 
     def subset(self, subjects: np.ndarray) -> "Cohort":
         """The cohort of the subjects where a boolean array, in `subjects`' order, is true."""
+        subjects = np.asarray(subjects)
+        if subjects.dtype != bool or subjects.shape != (len(self),):
+            raise DataError(
+                f"subset needs True or False for each of the {len(self):,} subjects, as in "
+                "cohort.subset(cohort.subjects['male'] == 1)."
+            )
         chosen = copy.copy(self)
         chosen._flow = list(self._flow)
-        chosen._leave_out("not selected", subjects=~np.asarray(subjects, bool))
+        chosen._leave_out("not selected", subjects=~subjects)
         return chosen
 
     def resample(self, subjects: np.ndarray) -> "Cohort":
         """The cohort of the subjects at these positions, repeats included, numbered from 1."""
+        subjects = np.asarray(subjects)
+        whole = subjects.dtype.kind in "iu" and subjects.ndim == 1
+        if not whole or ((subjects < 0) | (subjects >= len(self))).any():
+            raise DataError(f"resample needs a list of positions from 0 to {len(self) - 1}.")
+        check_limit("subjects", len(subjects), "Draw fewer.")
         counts = np.bincount(self.owner, minlength=len(self))
         first, counts = (counts.cumsum() - counts)[subjects], counts[subjects]
         owner = np.repeat(np.arange(len(subjects)), counts)
@@ -167,108 +180,46 @@ class Cohort:
             subjects, np.arange(len(owner)) + (first - counts.cumsum() + counts)[owner], owner
         )
         other.ids = np.arange(1, len(subjects) + 1)
-        for table, rows in (
-            (other.subjects, ...),
-            (other._first_values, ...),
-            (other.visits, owner),
-        ):
+        for table, rows in ((other.subjects, ...), (other.visits, owner)):
             if self.columns.id in table:
                 table[self.columns.id] = other.ids[rows]
         other._flow = [("given", len(other), len(owner))]
         return other
 
-    def _link(self, visits: pd.DataFrame | None, subjects: pd.DataFrame | None) -> None:
-        """Sort the subjects, and find each visit's."""
-        id, time = self.columns.id, self.columns.time
-        if visits is None and subjects is None:
-            raise DataError("Give a table of visits, a table of subjects, or both.")
-        if visits is not None and (id is None or time is None):
-            raise DataError("Name the visits' id and time columns: Cohort(visits, id=, time=).")
-        visits, subjects = _own_copy(visits, "visits", id), _own_copy(subjects, "subjects", id)
-        if subjects is not None:
-            labels = subjects.index if id is None else subjects[id]
-            refuse(labels.duplicated(), labels, "subjects has an id twice", "Keep one row of each.")
-            codes, ids = pd.factorize(labels, sort=True)
-            subjects = subjects.iloc[np.argsort(codes)].reset_index(drop=True)
-        elif visits is not None:
-            ids = pd.factorize(visits[id], sort=True)[1]
-        self.ids = np.asarray(ids)
-        check_limit("subjects", len(self), "Fit a random sample of them.")
-        self.subjects = pd.DataFrame({id: self.ids}) if subjects is None else subjects
-        self.visits, self.owner = pd.DataFrame(), np.zeros(0, int)
-        if visits is not None:
-            require(str(time), visits)
-            self.visits, self.owner = visits, pd.Index(self.ids).get_indexer(visits[id])
-            problem = "visits has an id that subjects lacks"
-            refuse(self.owner < 0, visits[id], problem, "Add the subject, or remove the visits.")
-            most = int(np.bincount(self.owner).max())
-            check_limit("visits of one subject", most, f"Check that {id!r} is the subjects' id.")
-        self._in_both = set(self.visits) & set(self.subjects)
+    @property
+    def _tables(self) -> Tables:
+        return Tables(self.subjects, self.visits, self.ids, self.owner)
 
     def _read_times(self) -> None:
         """Sort the visits in time, and find the columns that are constant within subjects."""
-        if self.columns.time_zero is not None:
-            self._count_years(self.columns.time_zero)
+        time, outcome, origin = self.columns.time, self.columns.outcome, self.columns.time_zero
+        if origin is not None:
+            timed = [time] * bool(len(self.visits)) + [*(outcome.time_columns if outcome else [])]
+            count_years(self._tables, origin, timed, self.columns.day_first)
         self.times = np.zeros(0)
-        if len(self.visits):
-            times = numbers(self.visits[self.columns.time], self.ids[self.owner])
-            order = np.lexsort((times, self.owner))
-            self.visits = self.visits.iloc[order].reset_index(drop=True)
-            self.owner, self.times = self.owner[order], times[order]
-            refuse(
-                (np.diff(self.owner) == 0) & (np.diff(self.times) == 0),
-                self.ids[self.owner[1:]],
-                f"The same visit is there twice: two rows have one {self.columns.time!r}",
-                "Keep one row for each visit, with a column for each marker.",
-            )
-        self._summarise_by_subject()
-        constant = [name for name in self._first_values if name not in self._varying]
-        self.subjects = self._first_values[list(dict.fromkeys([*self.subjects, *constant]))]
-
-    def _summarise_by_subject(self) -> None:
-        seen, first = np.unique(self.owner, return_index=True)
-        extra = self.visits.iloc[first].set_axis(seen).reindex(range(len(self)))
-        own = extra.drop(columns=list(self._in_both))
-        self._first_values = pd.concat([self.subjects, own], axis=1)
-        self._varying: dict[str, np.ndarray] = {}
-        for name, column in self.visits.items():
-            changed = differs(column, self._first_values[name].iloc[self.owner])
-            if changed.any():
-                self._varying[name] = np.bincount(self.owner[changed], minlength=len(self)) > 0
-
-    def _count_years(self, origin: str) -> None:
-        require(origin, [*self.subjects, *self.visits])
-        time, outcome = self.columns.time, self.columns.outcome
-        timed = {time, *(outcome.time_columns if outcome else [])} - {origin}
-        tables = [self.subjects, self.visits]
-        given = [(table, name) for table in tables for name in table if name in {origin, *timed}]
-        labels = [
-            f"{x} (visits)" if t is self.visits and x in self._in_both else x for t, x in given
-        ]
-        texts = {label: table[name] for label, (table, name) in zip(labels, given, strict=True)}
-        dates = parse_dates(texts, self.columns.day_first)
-        for label, (table, name) in zip(labels, given, strict=True):
-            table[name] = dates[label]
-        self._summarise_by_subject()
-        zero = complete(self.by_subject(origin), self.ids).to_numpy()
-        for table, name in given:
-            if name in timed:
-                elapsed = table[name] - (zero[self.owner] if table is self.visits else zero)
-                table[name] = elapsed / pd.Timedelta(days=DAYS_IN_A_YEAR)
-        if origin == time or (outcome and origin in outcome.time_columns):
-            for table in tables:
-                if origin in table:
-                    table[origin] = 0.0
+        if not len(self.visits):
+            return
+        times = numbers(self.visits[time], self.ids[self.owner])
+        if self.visits[time].dtype.kind not in "iuf":  # or a formula would see categories
+            self.visits[time] = times
+        order = np.lexsort((times, self.owner))
+        self.visits = self.visits.iloc[order].reset_index(drop=True)
+        self.owner, self.times = self.owner[order], times[order]
+        refuse(
+            (np.diff(self.owner) == 0) & (np.diff(self.times) == 0),
+            self.ids[self.owner[1:]],
+            f"The same visit is there twice: two rows have one {time!r}",
+            "Keep one row for each visit, with a column for each marker.",
+        )
+        self.subjects = self._tables.with_constants()
 
     def _drop_missing(self, name: str) -> None:
-        require(name, [*self.subjects, *self.visits])
-        self._leave_out(
-            f"missing {name}",
-            subjects=None if name in self._varying else self.by_subject(name).isna().to_numpy(),
-            visits=self.by_visit(name).isna().to_numpy(),
-        )
-        if name in self._varying:  # what is left of it may be constant
-            self._summarise_by_subject()
+        values, changed = self._tables.summary(name)
+        gaps = self.by_visit(name).isna().to_numpy()
+        varies = name == self.columns.time or (changed & ~gaps).any()
+        self._leave_out(f"missing {name}", None if varies else values.isna().to_numpy(), gaps)
+        if changed.any():  # what is left of it may be constant
+            self.subjects = self._tables.with_constants()
 
     def _read_events(self, outcome: Outcome, keep_late_scores: bool) -> None:
         self.events, prevalent = outcome.read(self.by_subject, self.ids)
@@ -277,7 +228,8 @@ class Cohort:
         unfollowed = (events.end == events.entry) & (events.cause == 0) & ~events.died
         self._leave_out("censored at entry", subjects=unfollowed)
         if not keep_late_scores:
-            late = self.times > self.events.left[self.owner]
+            left = self.events.left[self.owner]
+            late = snapped(self.times, left) > left
             self._leave_out("visit after diagnosis or end of follow-up", visits=late)
 
     def _leave_out(
@@ -294,28 +246,5 @@ class Cohort:
         self.ids, self.times, self.owner = self.ids[subjects], self.times[visits], owner
         self.visits = self.visits.iloc[visits].reset_index(drop=True)
         self.subjects = self.subjects.iloc[subjects].reset_index(drop=True)
-        self._first_values = self._first_values.iloc[subjects].reset_index(drop=True)
-        self._varying = {name: flags[subjects] for name, flags in self._varying.items()}
         self.events = None if self.events is None else self.events.take(subjects)
         self.weights = None if self.weights is None else self.weights[subjects]
-
-
-def _own_copy(table: pd.DataFrame | None, label: str, id: str | None) -> pd.DataFrame | None:
-    if table is None:
-        return None
-    if not isinstance(table, pd.DataFrame):
-        raise DataError(
-            f"{label} must be a pandas DataFrame, not {type(table).__name__}. "
-            "jm.read_table reads one from a file."
-        )
-    if not len(table):
-        raise DataError(f"{label} has no rows.")
-    if table.columns.has_duplicates:
-        repeated = list(table.columns[table.columns.duplicated()])
-        raise DataError(f"{label} has two columns called {repeated[0]!r}. Rename one.")
-    if id is not None:
-        require(id, table)
-        if (missing := table[id].isna()).any():
-            row = table.index[missing.to_numpy()][0]
-            raise DataError(f"Column {id!r} is missing in row {row!r} of {label}. Fill in the id.")
-    return table.reset_index(drop=True).copy()

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_hashable
 
 from jmjax.errors import DataError, first_few, suggestion
+
+HUGE = 1e30  # past any measurement, and below the missing codes of Stata and SPSS
+_PLAIN = ("string", "categorical", "integer", "floating", "boolean", "date", "datetime")
 
 
 def refuse(bad: Any, ids: Any, problem: str, remedy: str) -> None:
@@ -16,32 +20,66 @@ def refuse(bad: Any, ids: Any, problem: str, remedy: str) -> None:
         raise DataError(f"{problem} (subjects {who}). {remedy}")
 
 
-def require(name: str, available: Iterable[Any]) -> None:
+def require(name: Any, available: Iterable[Any]) -> None:
     """Raise unless the column exists."""
-    if name not in (available := list(available)):
+    available = list(available)
+    if not (is_hashable(name) and name in set(available)):
         raise DataError(f"There is no column {name!r}. {suggestion(name, available)}")
+
+
+def hashable(column: pd.Series) -> pd.Series:
+    """The column, with cells such as lists as text, so that they can be compared and refused."""
+    if column.dtype.kind != "O" or infer_dtype(column) in _PLAIN:
+        return column
+    cells = [x if is_hashable(x) else repr(x) for x in column]
+    return pd.Series(cells, column.index, object, column.name)
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's place among the column's values, -1 where missing, and those values."""
+    codes, values = pd.factorize(hashable(column))
+    return codes, values.tolist()
+
+
+def as_number(value: Any) -> float:
+    """The number that one cell holds or spells, or else NaN."""
+    if isinstance(value, np.datetime64 | np.timedelta64 | np.complexfloating) or "_" in str(value):
+        return np.nan  # float() would take them
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+    except OverflowError:
+        return np.inf
 
 
 def numbers(column: pd.Series, ids: Any) -> np.ndarray:
     """The column as floats, NaN where missing. Text, dates and infinity are errors."""
-    if column.dtype.kind in "mM":
+    if column.dtype.kind in "mM" and column.notna().any():
         raise DataError(
             f"Column {column.name!r} holds dates or durations, where numbers are needed. To count "
             "years from a date column such as birth, name it in Cohort(time_zero=...)."
         )
-    if column.dtype.kind not in "biuf":
-        given = column.astype(object)
-        column = pd.to_numeric(given, errors="coerce")
-        text = (column.isna() & given.notna()).to_numpy()
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(float, na_value=np.nan)
+    else:
+        codes, cells = distinct(column)
+        values = np.array([*map(as_number, cells), np.nan])[codes]
+        text = np.isnan(values) & (codes >= 0)
         refuse(
             text,
             ids,
-            f"Column {column.name!r} holds text such as {first_few(map(repr, given[text]), 3)}",
+            f"Column {column.name!r} holds text such as {quoted(cells, codes[text])}",
             "Correct it, or make it missing. For dates, give Cohort(time_zero=...).",
         )
-    values = column.to_numpy(float, na_value=np.nan)
-    refuse(np.isinf(values), ids, f"Column {column.name!r} is infinite", "Correct the value.")
+    problem = f"Column {column.name!r} is infinite, or past {HUGE:g}"
+    refuse(np.abs(values) > HUGE, ids, problem, "Correct the value.")
     return values
+
+
+def quoted(values: list[Any], codes: np.ndarray) -> str:
+    """The first few of the `distinct` values with these codes, so that '1' differs from 1."""
+    return first_few(repr(values[code]) for code in pd.unique(codes))
 
 
 def complete(column: pd.Series, ids: Any) -> pd.Series:
@@ -55,19 +93,40 @@ def complete(column: pd.Series, ids: Any) -> pd.Series:
     return column
 
 
+def meaning(code: Any) -> float | str:
+    """A code in the form in which 1, 1.0, True and "1" are the same."""
+    number = as_number(code)
+    return str(code).strip() if np.isnan(number) else number
+
+
+def decoded(column: pd.Series, ids: Any, known: dict[Any, int], remedy: str) -> np.ndarray:
+    """What each row of a complete column of codes stands for, among those `known`."""
+    codes, values = distinct(complete(column, ids))
+    table = {meaning(code): result for code, result in known.items()}
+    results = np.array([table.get(meaning(value), -1) for value in values], int)[codes]
+    unknown = quoted(values, codes[results < 0])
+    refuse(results < 0, ids, f"Column {column.name!r} has the unknown code {unknown}", remedy)
+    return results
+
+
 def indicator(column: pd.Series, ids: Any) -> np.ndarray:
     """A complete 0/1 column, as booleans."""
-    values = numbers(complete(column, ids), ids)
-    other = (values != 0) & (values != 1)
-    problem = f"Column {column.name!r} has the unknown code {first_few(values[other])}"
-    refuse(other, ids, problem, "It must be 0 or 1.")
-    return values == 1
+    remedy = "It must be 0 or 1, or boolean: recode it, as with .map({'no': 0, 'yes': 1})."
+    return decoded(column, ids, {0: 0, 1: 1}, remedy) == 1
 
 
-def differs(column: pd.Series, other: pd.Series) -> np.ndarray:
-    """Where two columns of one length differ; two missing values agree."""
+def differs(column: pd.Series, other: pd.Series, rows: np.ndarray) -> np.ndarray:
+    """Where a column differs from those rows of another; two missing values agree."""
     if column.dtype.kind in "biuf" and other.dtype.kind in "biuf":
         left, right = (x.to_numpy(float, na_value=np.nan) for x in (column, other))
-        return (left != right) & ~(np.isnan(left) & np.isnan(right))
-    codes, _ = pd.factorize(np.concatenate([column.to_numpy(object), other.to_numpy(object)]))
-    return codes[: len(column)] != codes[len(column) :]
+        return (left != right[rows]) & ~(np.isnan(left) & np.isnan(right)[rows])
+    both = [x if column.dtype == other.dtype else x.astype(object) for x in (column, other)]
+    codes, _ = distinct(pd.concat(both, ignore_index=True))
+    return codes[: len(column)] != codes[len(column) :][rows]
+
+
+def snapped(times: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """The times, made equal to any others that they miss only by single-precision rounding."""
+    for other in others:
+        times = np.where(np.abs(times - other) <= 2.0**-24 * np.abs(other), other, times)
+    return times

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from jmjax.data.columns import complete, indicator, numbers, refuse
-from jmjax.errors import ModelError, first_few
+from jmjax.data.columns import complete, decoded, indicator, meaning, numbers, refuse, snapped
+from jmjax.errors import ModelError
 
 ONSET, DEATH, DEATH_AFTER_ONSET = "onset", "death", "death_after_onset"
 Lookup = Callable[[str], pd.Series]
@@ -56,29 +57,39 @@ class RightCensored:
     end
         Column with the time of the event, or of censoring.
     status
-        Column with 0 for censored, or one of the codes in `causes`.
+        Column with one of the codes in `causes` or `censored`: numbers, booleans or text.
     entry
         Column with the time of entry. Without it, everyone is at risk from time 0.
     causes
         Names by status code. The illness is the cause called ``"onset"``, or else the first
         that is not called ``"death"``: those who have it at entry are left out.
+    censored
+        The status code of the censored, or a list of them.
     """
 
     end: str
     status: str
     entry: str | None = None
     causes: Mapping[Any, str] = field(default_factory=lambda: {1: ONSET})
+    censored: Any = (0,)
 
     def __post_init__(self) -> None:
-        names = list(self.causes.values()) if isinstance(self.causes, Mapping) else []
-        if not names or 0 in self.causes or len(set(names)) < len(names):
+        censored = tuple(self.censored) if is_list_like(self.censored) else (self.censored,)
+        causes = self.causes if isinstance(self.causes, Mapping) else {}
+        names, codes = list(causes.values()), [*censored, *causes]
+        if (
+            not (names and censored and all(isinstance(name, str) for name in names))
+            or len(set(names)) < len(names)
+            or len(set(map(meaning, codes))) < len(codes)
+        ):
             raise ModelError(
-                "causes must give each status code but 0 a name of its own, as in "
-                f"{{1: 'onset', 2: 'death'}}; got {self.causes!r}."
+                f"causes must give each status code but censored={self.censored!r} a name of its "
+                f"own, as in {{1: 'onset', 2: 'death'}}; got {self.causes!r}."
             )
         if DEATH_AFTER_ONSET in names:
             raise ModelError(f"{DEATH_AFTER_ONSET!r} is not a competing cause: use IllnessDeath.")
         object.__setattr__(self, "causes", dict(self.causes))
+        object.__setattr__(self, "censored", censored)
 
     @property
     def exits(self) -> tuple[str, ...]:
@@ -98,13 +109,12 @@ class RightCensored:
     def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
         """The checked events, and who was already ill at entry."""
         entry, end = _entry_and_end(self, column, ids)
-        codes = numbers(complete(column(self.status), ids), ids)
-        cause = pd.Index([0, *self.causes]).get_indexer(codes)
-        refuse(
-            cause < 0,
+        cause = decoded(
+            column(self.status),
             ids,
-            f"Column {self.status!r} has the unknown status code {first_few(codes[cause < 0])}",
-            f"The codes are 0 (censored) and {self.causes}; name any other in causes=.",
+            dict.fromkeys(self.censored, 0) | {x: k for k, x in enumerate(self.causes, 1)},
+            f"The status codes are censored={list(self.censored)} and causes={self.causes}: "
+            "correct the value, or name it in one of those.",
         )
         illnesses = sorted((x for x in self.exits if x != DEATH), key=lambda name: name != ONSET)
         ill = cause == 1 + self.exits.index(illnesses[0]) if illnesses else np.zeros(len(end), bool)
@@ -160,6 +170,8 @@ class IllnessDeath:
         """The checked events, and who was already ill at entry."""
         entry, end = _entry_and_end(self, column, ids)
         healthy, diagnosis = (numbers(column(x), ids) for x in (self.last_healthy, self.diagnosis))
+        healthy = snapped(healthy, end, entry)
+        diagnosis = snapped(diagnosis, end, healthy, entry)
         died = indicator(column(self.died), ids)
         ill = ~np.isnan(diagnosis) if self.ill is None else indicator(column(self.ill), ids)
         problem = f"Column {self.diagnosis!r} is missing though {self.ill!r} is 1"
@@ -198,7 +210,8 @@ def _entry_and_end(outcome: Outcome, column: Lookup, ids: Any) -> tuple[np.ndarr
     end = numbers(complete(column(outcome.end), ids), ids)
     if outcome.entry is None:
         return np.zeros(len(end)), end
-    return numbers(complete(column(outcome.entry), ids), ids), end
+    entry = numbers(complete(column(outcome.entry), ids), ids)
+    return entry, snapped(end, entry)
 
 
 def _in_order(
