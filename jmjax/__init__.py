@@ -1,11 +1,11 @@
 """Joint models for repeated scores and events, on JAX."""
 
-from jmjax import datasets, hazards, links, metrics
+from jmjax import datasets, hazards, links, metrics, predictions
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import IllnessDeath, RightCensored
 from jmjax.data.reading import read_table
 from jmjax.errors import DataError, FileError, FitWarning, InputError, LimitError, ModelError
-from jmjax.fitting import Selection, fit, select_classes
+from jmjax.fitting import Replicates, Selection, bootstrap, fit, select_classes, simulation_study
 from jmjax.log_likelihood import Likelihood, likelihood
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.latent_class import Knot, LatentClassModel
@@ -29,8 +29,10 @@ __all__ = [
     "Likelihood",
     "LimitError",
     "ModelError",
+    "Replicates",
     "RightCensored",
     "Selection",
+    "bootstrap",
     "compare",
     "datasets",
     "fit",
@@ -39,7 +41,9 @@ __all__ = [
     "likelihood_ratio_test",
     "links",
     "metrics",
+    "predictions",
     "read_table",
     "select_classes",
     "simulate",
+    "simulation_study",
 ]

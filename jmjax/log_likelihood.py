@@ -1,6 +1,7 @@
 """A model's log-likelihood on a cohort: in blocks, compiled, with exact derivatives."""
 
 import functools
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,8 @@ from jmjax.models.binding import Model, bind, check_cohort
 from jmjax.models.mixture import Mixture
 from jmjax.numerics import blocks, taylor
 from jmjax.numerics.blocks import Tree
-from jmjax.numerics.compiling import compiled, in_float64
+from jmjax.numerics.compiling import compiled, numerical
+from jmjax.numerics.small import joined
 from jmjax.optimize.objective import Derivatives
 from jmjax.parameters import Arrays
 
@@ -61,7 +63,7 @@ class Likelihood:
         """The theta of natural values for all the `names`, such as ``fit.params``."""
         return self.mixture.pack(params)
 
-    @in_float64
+    @numerical
     def unpack(self, theta: Any) -> dict[str, Array]:
         """The natural values at theta, by name. It can be traced."""
         values = _named(
@@ -69,14 +71,22 @@ class Likelihood:
         )
         return dict(zip(self.names, jnp.unstack(values), strict=True))
 
-    @in_float64
+    @numerical
     def derivatives(self, theta: Any, order: int = 2) -> Derivatives:
         """The value, gradient and (for order 2) Hessian, as NumPy arrays."""
         mixture, theta = self._traced, self._checked(np.asarray(theta, float))
-        c, sums = _coefficients(mixture, theta, order)
-        for block, weights in zip(self._blocks, self._block_weights, strict=True):
-            sums = _add_block(self._bare, c, block, weights, sums)
-        return Derivatives(*jax.device_get(_by_theta(mixture, theta, sums)))
+        c, on_device = _coefficients(mixture, theta)
+        parts = [
+            _block_derivatives(self._bare, c, block, weights, order)
+            for block, weights in zip(self._blocks, self._block_weights, strict=True)
+        ]
+        jacobian = np.asarray(on_device)
+        with np.errstate(invalid="ignore", over="ignore"):  # the optimiser tests for that
+            value, first, second = _add_up(parts, len(jacobian))
+            if order == 1:
+                return Derivatives(value, first @ jacobian)
+            hessian = jacobian.T @ second @ jacobian + np.asarray(_curvature(mixture, theta, first))
+            return Derivatives(value, first @ jacobian, (hessian + hessian.T) / 2)
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         """`per_subject` in NumPy, from code that any cohort with such visits reuses."""
@@ -86,17 +96,16 @@ class Likelihood:
         """Each component's probability given the subject's data, ``[subject, component]``."""
         return self._by_subject(_block_posterior, theta)
 
-    @in_float64
-    def _by_subject(self, function: Any, theta: np.ndarray) -> np.ndarray:
-        c, _ = _coefficients(self._traced, theta, 2)
-        rows = [function(self._bare, c, block) for block in self._blocks]
-        return np.concatenate(jax.device_get(rows))[self._order]
-
-    @in_float64
+    @numerical
     def scores(self, theta: np.ndarray) -> np.ndarray:
         """Each subject's gradient, ``[subject, parameter]``."""
-        rows = [_block_scores(self._traced, theta, block) for block in self._blocks]
-        return np.concatenate(jax.device_get(rows))[self._order]
+        return self._by_subject(_block_scores, theta, _coefficients(self._traced, theta)[1])
+
+    @numerical
+    def _by_subject(self, function: Any, theta: np.ndarray, *more: Array) -> np.ndarray:
+        c, _ = _coefficients(self._traced, self._checked(np.asarray(theta, float)))
+        rows = [function(self._bare, c, block, *more) for block in self._blocks]
+        return np.concatenate([np.asarray(x) for x in rows])[self._order]
 
     def with_weights(self, weights: np.ndarray) -> "Likelihood":
         """The likelihood with other subject weights, such as a resample's counts."""
@@ -176,36 +185,40 @@ def _named(mixture: Mixture, theta: Array, index: Array) -> Array:
     return mixture.named(theta, index)
 
 
-@functools.partial(compiled, static=(2,))
-def _coefficients(mixture: Mixture, theta: Array, order: int) -> tuple[Arrays, list[Array]]:
-    """The coefficients, and empty sums of the derivatives by them."""
-    c = coefficients_at(mixture, theta)
-    size = sum(x.size for x in c.values())
-    return c, [jnp.zeros((size,) * rank) for rank in range(order + 1)]
+@compiled
+def _coefficients(mixture: Mixture, theta: Array) -> tuple[Arrays, Array]:
+    """The coefficients, and their Jacobian."""
+    return coefficients_at(mixture, theta), jax.jacfwd(_flat_coefficients, 1)(mixture, theta)
 
 
 @compiled
-def _add_block(
-    mixture: Mixture, c: Arrays, block: Tree, weights: Array, sums: list[Array]
-) -> list[Array]:
-    size, each = len(sums[1]), mixture.log_likelihood(taylor.unknowns(c), block)
-    scores = taylor.gradients(each, size)
-    terms = [each.value.ravel() @ weights, scores @ weights]
-    if len(sums) > 2:
-        terms.append(taylor.hessian(each, weights, size))
-    return [total + term for total, term in zip(sums, terms, strict=True)]
+def _curvature(mixture: Mixture, theta: Array, weights: Array) -> Array:
+    """The Hessian of the coefficients' weighted sum."""
+    return jax.hessian(lambda at: weights @ _flat_coefficients(mixture, at))(theta)
 
 
-@compiled
-def _by_theta(mixture: Mixture, theta: Array, sums: list[Array]) -> list[Array]:
-    """The chain rule, from the coefficients to theta."""
-    flat = functools.partial(_flat_coefficients, mixture)
-    value, gradient, *second = sums
-    jacobian = jax.jacfwd(flat)(theta)
-    if not second:
-        return [value, gradient @ jacobian]
-    hessian = jacobian.T @ second[0] @ jacobian + jax.hessian(lambda at: gradient @ flat(at))(theta)
-    return [value, gradient @ jacobian, (hessian + hessian.T) / 2]
+@functools.partial(compiled, static=(4,))
+def _block_derivatives(
+    mixture: Mixture, c: Arrays, block: Tree, weights: Array, order: int
+) -> taylor.Scattered:
+    """A block's value, gradient and Hessian by the coefficients, one after another."""
+    size, each = sum(x.size for x in c.values()), mixture.log_likelihood(taylor.unknowns(c), block)
+    gradients = taylor.gradients(each)
+    entries = [each.value[0] @ weights, gradients.entries @ weights]
+    places = [np.zeros(1), 1 + gradients.index]
+    if order == 2:
+        hessian = taylor.hessian(each, weights, size)
+        entries, places = [*entries, hessian.entries], [*places, 1 + size + hessian.index]
+    return taylor.Scattered.of(joined(entries), np.concatenate(places))
+
+
+def _add_up(parts: list[taylor.Scattered], size: int) -> tuple[float, np.ndarray, np.ndarray]:
+    total = np.zeros(1 + size + size**2)
+    for _, alike in itertools.groupby(parts, lambda part: part.places):
+        first, *others = alike
+        entries = sum((np.asarray(part.entries) for part in others), np.asarray(first.entries))
+        total += np.bincount(first.index, entries, len(total))
+    return total[0], total[1 : 1 + size], total[1 + size :].reshape(size, size)
 
 
 @compiled
@@ -219,7 +232,6 @@ def _block_posterior(mixture: Mixture, c: Arrays, block: Tree) -> Array:
 
 
 @compiled
-def _block_scores(mixture: Mixture, theta: Array, block: Tree) -> Array:
-    each = mixture.log_likelihood(taylor.unknowns(coefficients_at(mixture, theta)), block)
-    jacobian = jax.jacfwd(functools.partial(_flat_coefficients, mixture))(theta)
-    return taylor.gradients(each, len(jacobian)).T @ jacobian
+def _block_scores(mixture: Mixture, c: Arrays, block: Tree, jacobian: Array) -> Array:
+    gradients = taylor.gradients(mixture.log_likelihood(taylor.unknowns(c), block))
+    return gradients.entries.T @ jacobian[gradients.index]

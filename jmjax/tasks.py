@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from jmjax.numerics.compiling import in_float64
+from jmjax.numerics.compiling import numerical
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +34,7 @@ def run_tasks(
             yield Failure(f"{type(error).__name__}: {error}")
 
 
-@in_float64  # the setting belongs to a thread, so each worker needs it
+@numerical  # the setting belongs to a thread, so each worker needs it
 def _call(function: Callable[[T], R], item: T) -> R:
     return function(item)
 

@@ -15,14 +15,14 @@ from jmjax.fitting.fixed import constraints_for
 from jmjax.fitting.search import METHODS, MOST_REFINEMENT, QUADRATURE_ERROR, RIVAL, Mode, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import in_float64
+from jmjax.numerics.compiling import numerical
 from jmjax.optimize.objective import FLAT, Criteria, Derivatives, Run
 from jmjax.results.classes import Classification
 from jmjax.results.fit import Fit, Rival
 from jmjax.results.sample import Sample
 
 
-@in_float64
+@numerical
 def fit(
     model: Model,
     cohort: Cohort,
@@ -94,7 +94,7 @@ def fit(
 _ERRORS = ("auto", "model", "sandwich")
 
 
-@in_float64
+@numerical
 def estimate(
     mixture: Mixture,
     cohort: Cohort,

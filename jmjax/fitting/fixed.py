@@ -8,7 +8,7 @@ import numpy as np
 
 from jmjax.errors import ModelError
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import compiled, in_float64
+from jmjax.numerics.compiling import compiled, numerical
 from jmjax.optimize.constraints import Constraints
 
 
@@ -22,7 +22,7 @@ class _Fixed:
         natural, jacobian, _ = self.mixture.describe(theta)
         return natural[self.rows] - self.values, jacobian[self.rows]
 
-    @in_float64
+    @numerical
     def curvature(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         index = self.mixture.naming.index[self.rows]
         return np.asarray(_curvature(self.mixture, theta, index, weights))

@@ -23,7 +23,8 @@ RIVAL = 2.0  # modes this close to the best are reported
 QUADRATURE_ERROR = 0.005  # against twice the nodes, which leaves the true error under 0.01
 MOST_REFINEMENT = 3
 SAMPLE = 10_000  # subjects to search on, in a cohort over twice as large
-ROUGH = Criteria(1e-2, 1e-2, 1e-3)
+ROUGH = Criteria(np.inf, np.inf, 2e-3)
+SCOUT_ITERATIONS = 60  # a start that needs more goes on only if it might be the best
 
 
 class Mode(NamedTuple):
@@ -56,13 +57,17 @@ class Search:
 
     def problem(self, likelihood: Likelihood, rough: bool = False) -> Problem:
         """What to maximise, with any parameters held."""
-        problem = Problem(likelihood.derivatives, *((ROUGH, 0.3) if rough else ()))
+        problem = Problem(
+            likelihood.derivatives,
+            *((ROUGH, 0.3 if likelihood.mixture.refinement < 0 else 0.01) if rough else ()),
+        )
         return self.constraints.restrict(problem) if self.constraints else problem
 
     def climber(self, likelihood: Likelihood, rough: bool = False) -> Callable[[np.ndarray], Run]:
         """The function from a start to where the method ends."""
         method, problem = METHODS[self.method], self.problem(likelihood, rough)
-        return functools.partial(method, problem, max_iterations=self.max_iterations)
+        most = min(self.max_iterations, SCOUT_ITERATIONS) if rough else self.max_iterations
+        return functools.partial(method, problem, max_iterations=most)
 
     def explore(
         self,
@@ -77,10 +82,12 @@ class Search:
         most, unseen = (effort.most, effort.unseen) if starts is None else (starts, 0.0)
         shortcuts = self.method == "auto" and most > len(given)
         scout = self._scout(random) if shortcuts else self.likelihood(self.mixture.refinement)
-        exact = scout is self._likelihoods.get(self.mixture.refinement)
+        exact = not shortcuts
 
         def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
-            run = marquardt(Problem(scout.with_constants(variant).derivatives, ROUGH), start, 60)
+            run = marquardt(
+                Problem(scout.with_constants(variant).derivatives, ROUGH), start, SCOUT_ITERATIONS
+            )
             return run.theta, run.value
 
         def points() -> Iterator[np.ndarray]:

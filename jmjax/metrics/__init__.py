@@ -4,14 +4,18 @@ from jmjax.metrics.landmarks import landmark_accuracy
 from jmjax.metrics.measures import auc, brier, difference
 from jmjax.metrics.results import Accuracy, Difference, Measure
 from jmjax.metrics.risk_groups import calibration
+from jmjax.metrics.validation import accuracy, cross_validate, outcomes
 
 __all__ = [
     "Accuracy",
     "Difference",
     "Measure",
+    "accuracy",
     "auc",
     "brier",
     "calibration",
+    "cross_validate",
     "difference",
     "landmark_accuracy",
+    "outcomes",
 ]

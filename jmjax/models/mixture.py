@@ -8,6 +8,7 @@ import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jmjax.data.cohort import Cohort, Columns, Scores
-from jmjax.data.formulas import Design, Source
+from jmjax.data.formulas import Design, Source, columns_of
 from jmjax.data.outcomes import DEATH_AFTER_ONSET, IllnessDeath
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
@@ -24,7 +25,7 @@ from jmjax.models.events import Clock, Intensity, log_probability, path_arrays
 from jmjax.models.measurement import Measurement
 from jmjax.models.transitions import Transition, events_of
 from jmjax.numerics.blocks import Rows, Tree
-from jmjax.numerics.compiling import compiled, in_float64
+from jmjax.numerics.compiling import compiled, numerical
 from jmjax.numerics.taylor import Quantity, through, value_of
 from jmjax.parameters import Arrays, Block, Group, Naming, Space
 
@@ -65,15 +66,28 @@ class Mixture(ABC):
         columns: Columns,
         designs: dict[str, Design],
         constants: Arrays,
+        time_varying: Sequence[str],
         refinement: float = 0,
     ) -> None:
         self.model, self.columns, self.designs = model, columns, designs
         self.constants, self.refinement = constants, refinement
+        self.time_varying = tuple(time_varying)  # the formulas' columns that did, time aside
         check_limit(
             "parameters", sum(len(x.names) for x in designs.values()), "Simplify the model."
         )
         self.space = Space.of(self.blocks())
         check_limit("parameters", self.space.size, "Simplify the model.")
+
+    @classmethod
+    def from_cohort(
+        cls, model: Any, cohort: Cohort, designs: dict[str, Design], constants: Arrays
+    ) -> Self:
+        """Finish learning from a cohort."""
+        columns = cohort.columns if model.has_outcome else replace(cohort.columns, outcome=None)
+        needed = {name for design in designs.values() for name in columns_of(design.formula)}
+        return cls(
+            model, columns, designs, constants, sorted(needed - {*cohort.subjects, columns.time})
+        )
 
     def __init_subclass__(cls) -> None:
         def rebuild(fixed: tuple[Any, int], traced: tuple[Any, Any]) -> "Mixture":
@@ -123,6 +137,11 @@ class Mixture(ABC):
         return self.illness_death and self.model.hazards[DEATH_AFTER_ONSET].semi_markov
 
     @property
+    def on_log_scale(self) -> bool:
+        """Whether some hazard takes the log of time, which must then not be negative."""
+        return any("log" in clock(np.ones((1, 1, 1))) for clock in self.clocks().values())
+
+    @property
     def refinable(self) -> bool:
         """Whether the likelihood holds an integral that `refinement` makes more exact."""
         return self.illness_death
@@ -158,6 +177,15 @@ class Mixture(ABC):
     def effort(self) -> Effort:
         """How hard to search."""
 
+    @abstractmethod
+    def convention(self, params: Arrays) -> tuple[Any, Any]:
+        """The shift and unit that take the latent process from inside to the natural scale."""
+
+    @property
+    @abstractmethod
+    def random_effects(self) -> list[str]:
+        """The names of the random effects, in the order of their design."""
+
     def in_standard_order(self, theta: np.ndarray) -> np.ndarray:
         """The same distribution, with any interchangeable components sorted."""
         return theta
@@ -172,7 +200,7 @@ class Mixture(ABC):
         natural = self.natural(self.space.values(theta))
         return jnp.concatenate([jnp.ravel(natural[key]) for key in sorted(natural)])[index]
 
-    @in_float64
+    @numerical
     def describe(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, Arrays]:
         """The natural parameters, their Jacobian, and the arrays that they come from."""
         return jax.device_get(_describe(self, theta, self.naming.index))

@@ -137,7 +137,7 @@ def log_density(
         loadings = matmul(projected, shrink)  # D' V^-1 Z
         cross = summed(loadings.reshape(-1, *root.shape), score)
         cross = cross.reshape(width, len(at), len(random), len(random))
-        yield from taylor.mirrored(
+        yield taylor.mirrored(
             Piece(at, covariance_at, halved * (cross[:, :, a, b] + cross[:, :, b, a]))
         )
 
@@ -148,16 +148,14 @@ def log_density(
         i, j, k, m = a[:, None], b[:, None], a, b
         orders = [(i, k, j, m), (i, m, j, k), (j, k, i, m), (j, m, i, k)]
         fourfold = sum(table[:, place[p, q], place[r, s]] for p, q, r, s in orders)
-        yield Piece(covariance_at, covariance_at, jnp.outer(halved, halved) * fourfold)
+        yield Piece(covariance_at, covariance_at, np.outer(halved, halved) * fourfold)
 
         # The traces of the noise with G, and with itself.
         one = jnp.ones((1, *root.shape))
         kept = [matmul(products, shrink) for products in by_marker]
         sandwiches = joined([_lower(matmul(transpose(shrink), x)) for x in kept])
         traces = summed(sandwiches, one).reshape(width, len(markers), len(a))
-        yield from taylor.mirrored(
-            Piece(noise_at, covariance_at, halved * traces * inverse_noise[:, 0])
-        )
+        yield taylor.mirrored(Piece(noise_at, covariance_at, halved * traces * inverse_noise[:, 0]))
         shares = [matmul(fit.spread, products) for products in by_marker]
         traces = stacked(
             [

@@ -44,7 +44,7 @@ class Piece(NamedTuple):
 
     rows: Positions
     columns: Positions
-    matrix: Array
+    matrix: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,7 +268,7 @@ def gram(left: Slopes, right: Slopes, weights: Array) -> Iterator[Piece]:
         kept = np.broadcast_shapes((1, 1, width, 1), (len(large), *small.shape[1:]))
         weighted = sum_to(large * stored(sum_to(weights, both)), kept)
         piece = Piece(rows, columns, products(weighted, small, width))
-        yield from [piece] if pair[0] is pair[1] else mirrored(piece)
+        yield piece if pair[0] is pair[1] else mirrored(piece)
 
 
 def products(left: Array, right: Array, width: int) -> Array:
@@ -279,9 +279,9 @@ def products(left: Array, right: Array, width: int) -> Array:
     return first @ second[0].T if len(second) == 1 else first @ second.swapaxes(1, 2)
 
 
-def mirrored(piece: Piece) -> list[Piece]:
-    """A cross term and its transpose."""
-    return [piece, Piece(piece.columns, piece.rows, piece.matrix.swapaxes(1, 2))]
+def mirrored(piece: Piece) -> Piece:
+    """A cross term with its transpose, as it counts once the Hessian is made symmetric."""
+    return piece._replace(matrix=2 * piece.matrix)
 
 
 def unknowns(coefficients: dict[str, Array]) -> dict[str, Unknown]:
@@ -299,14 +299,36 @@ def flatten(coefficients: dict[str, Array]) -> Array:
     return jnp.concatenate([value.ravel() for _, value in sorted(coefficients.items())])
 
 
-def gradients(x: Taylor, size: int) -> Array:
-    """``[coefficient, subject]`` gradients of a quantity that has one value for each subject."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Scattered:
+    """Entries that add up, at their `places`, to a flat gradient or Hessian.
+
+    XLA adds them one at a time, so that is best left until after the sum over blocks.
+    """
+
+    entries: Any
+    places: bytes = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, entries: Array, places: np.ndarray) -> "Scattered":
+        """Keep the places in a form that compiled code can return without copying."""
+        return cls(entries, places.astype(np.int64).tobytes())
+
+    @property
+    def index(self) -> np.ndarray:
+        """The places, as an array."""
+        return np.frombuffer(self.places, np.int64)
+
+
+def gradients(x: Taylor) -> Scattered:
+    """``[entry, subject]`` gradients of a quantity that has one value for each subject."""
     positions, slopes = stack(x.slopes, x.value.shape)
-    return jnp.zeros((size, slopes.shape[-1])).at[np.ravel(positions)].add(slopes[:, 0, 0])
+    return Scattered.of(slopes[:, 0, 0], np.ravel(positions))
 
 
-def hessian(x: Taylor, weights: Array, size: int) -> Array:
-    """The Hessian of ``sum(weights * x)``."""
+def hessian(x: Taylor, weights: Array, size: int) -> Scattered:
+    """A matrix whose symmetric part is the Hessian of ``sum(weights * x)``, `size` square."""
     waiting = {x: jnp.broadcast_to(weights, x.value.shape)}
     places, entries = [], []
     while waiting:
@@ -319,5 +341,4 @@ def hessian(x: Taylor, weights: Array, size: int) -> Array:
         for parent, partial in step.parents:
             share = sum_to(weights if partial is None else weights * partial, parent.value.shape)
             waiting[parent] = waiting[parent] + share if parent in waiting else share
-    flat = jnp.zeros(size * size).at[np.concatenate(places)].add(joined(entries))
-    return flat.reshape(size, size)
+    return Scattered.of(joined(entries), np.concatenate(places))

@@ -37,6 +37,11 @@ class Result(ABC):
 
     @property
     @abstractmethod
+    def converged(self) -> bool:
+        """Whether the estimation passed its own checks."""
+
+    @property
+    @abstractmethod
     def params(self) -> pd.Series:
         """The estimates on the natural scale, by name."""
 
@@ -64,6 +69,12 @@ class Result(ABC):
         if cohort is None:
             raise DataError("A loaded model holds no subjects' data. Pass the cohort as well.")
         return cohort
+
+    def own_cohort(self, cohort: Cohort | None = None) -> Cohort:
+        """The same, where no other data will do."""
+        if cohort is not None and Sample.of(self.mixture, cohort).digest != self.sample.digest:
+            raise DataError("This is not the cohort that the model was fitted to.")
+        return self.training_cohort(cohort)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file that `jm.load` reads. It holds no subject's data or id."""

@@ -8,14 +8,13 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort, Columns
 from jmjax.data.columns import complete, numbers, require
-from jmjax.data.formulas import columns_of
 from jmjax.data.outcomes import DEATH, DEATH_AFTER_ONSET, ONSET, IllnessDeath, RightCensored
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
 from jmjax.models.binding import Model, bind
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import in_float64
+from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
 from jmjax.simulation import draws, plans
 from jmjax.simulation.plans import Plan
@@ -23,7 +22,7 @@ from jmjax.simulation.plans import Plan
 Derive = Callable[[pd.DataFrame], pd.DataFrame]
 
 
-@in_float64
+@numerical
 def simulate(
     source: Result | Model,
     subjects: pd.DataFrame | Cohort | int | None = None,
@@ -122,9 +121,7 @@ def simulate(
             table.reset_index(drop=True), start, schedule, dropout, follow_up, random
         )
     elif isinstance(subjects, Cohort) and mixture is not None:
-        needed = {name for x in mixture.designs.values() for name in columns_of(x.formula)}
-        varying = [] if derive else sorted(needed - {*subjects.subjects, columns.time})
-        plan = plans.like(subjects, varying, random)
+        plan = plans.like(subjects, [] if derive else list(mixture.time_varying), random)
     else:
         raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
 
@@ -226,7 +223,8 @@ def _right_censored(
     outcome: RightCensored, plan: Plan, times: np.ndarray
 ) -> tuple[dict, np.ndarray]:
     end = np.minimum(times.min(0), plan.end)
-    status = np.where(times.min(0) < np.inf, np.array(list(outcome.causes))[times.argmin(0)], 0)
+    codes = pd.Series([outcome.censored[0], *outcome.causes]).to_numpy()
+    status = codes[np.where(times.min(0) < np.inf, times.argmin(0) + 1, 0)]
     return {outcome.end: end, outcome.status: status}, end
 
 

@@ -61,6 +61,8 @@ class ChangePointModel:
     cure: str | None = None
     quadrature: Literal["auto", "gauss-hermite"] = "auto"
 
+    has_outcome = True
+
     def __post_init__(self) -> None:
         if not isinstance(self.marker, str):
             raise ModelError(f"marker must name one column, not {self.marker!r}.")

@@ -95,9 +95,12 @@ class Equations(Mixture):
         count, reach = round(NODES * 2.0**self.refinement), REACH + min(self.refinement, 2)
         visits = (jnp.log(jnp.maximum(block["time"], 1e-300)) - centre) / sd
         focus = 1.5 * jnp.tanh((visits.max(0, keepdims=True) - 0.5) / 1.5)
-        if self.model.degree == 1:  # the broken stick has a kink at each visit: split there
+        # Split at the broken stick's kinks, one at each visit, and at any jump in a prediction.
+        breaks = [visits[:, 0]] * (self.model.degree == 1)
+        breaks += [((jnp.log(block["jump"]) - centre) / sd)[0]] if "jump" in block else []
+        if breaks:
             edges, _ = quadrature.stretched(focus, count // 3, reach)
-            edges = jnp.vstack([edges[0], visits[:, 0].clip(-reach, reach)])
+            edges = jnp.vstack([edges[0], *breaks]).clip(-reach, reach)
             nodes, widths = quadrature.panels(edges, 4)
         else:
             nodes, widths = quadrature.stretched(focus, count, reach)
@@ -114,6 +117,11 @@ class Equations(Mixture):
 
     def draw(self, c: Arrays, block: Tree, normal: jax.Array) -> Components:
         return self._at_nodes(c, block, normal, jnp.zeros_like(normal))
+
+    def at_changepoint(self, log_tau: Any) -> Components:
+        """All the weight on one known change point."""
+        (log_tau,) = self.with_cured(log_tau)
+        return Components(IMPOSSIBLE * (1 - self.susceptible(log_tau)) + 0 * log_tau, log_tau)
 
     def _at_nodes(self, c: Arrays, block: Tree, nodes: Any, log_weight: Any) -> Components:
         nodes, log_weight = self.with_cured(nodes, log_weight)

@@ -83,7 +83,7 @@ class ChangePoint(Equations):
             "span": np.asarray(span),
             "log_onset": np.array([median, sd]),
         }
-        return cls(model, cohort.columns, designs, constants)
+        return cls.from_cohort(model, cohort, designs, constants)
 
     @property
     def transitions(self) -> dict[str, Transition]:
@@ -177,8 +177,15 @@ class ChangePoint(Equations):
         scaled = {"line": line / unit, **{key: arrays[key] / unit for key in self._after}}
         return scaled | {key: arrays[key] for key in same}
 
+    def convention(self, params: Arrays) -> tuple[Any, Any]:
+        return params["line"][0] if self.measurement.rescaled else 0.0, 1.0
+
+    @property
+    def random_effects(self) -> list[str]:
+        return [f"trajectory{k}" for k in self.model.random]
+
     def natural(self, params: Arrays) -> Arrays:
-        shift = params["line"][0] if self.measurement.rescaled else 0.0
+        shift, _ = self.convention(params)
         natural = self._moved(params, shift, 1.0) | self.measurement.natural(params, shift, 1.0)
         for transition in self.transitions.values():
             natural |= transition.natural(params)

@@ -115,6 +115,11 @@ class LatentClassModel:
         return self.markers
 
     @property
+    def has_outcome(self) -> bool:
+        """Whether events are modelled."""
+        return bool(self.hazards)
+
+    @property
     def title(self) -> str:
         """The model in a few words."""
         subject = ", ".join([*self.links, *(self.hazards or ())]).replace("_after_", " after ")

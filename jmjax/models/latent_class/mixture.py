@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jmjax.data.cohort import Cohort, Columns
+from jmjax.data.cohort import Cohort
 from jmjax.data.formulas import Design, Source, check_independent, with_intercept
 from jmjax.errors import ModelError
 from jmjax.models.description import match_transitions
@@ -27,11 +27,10 @@ class LatentClass(Equations):
     @classmethod
     def learn(cls, model: Any, cohort: Cohort) -> "LatentClass":
         """Freeze the formulas on a cohort, and take the parameters' scales from it."""
-        columns = cohort.columns
         if model.hazards:
-            match_transitions(list(model.hazards), getattr(columns.outcome, "transitions", ()))
-        else:
-            columns = Columns(**vars(columns) | {"outcome": None})
+            match_transitions(
+                list(model.hazards), getattr(cohort.columns.outcome, "transitions", ())
+            )
         if model.classes > len(cohort):
             raise ModelError(f"{model.classes} classes are more than the {len(cohort)} subjects.")
         formula = with_intercept(model.membership) if model.classes > 1 else "1"
@@ -51,7 +50,7 @@ class LatentClass(Equations):
         for name, hazard in model.hazards.items():
             constants["hazards"][name], own = Transition.learn(name, hazard, cohort)
             designs |= own
-        mixture = cls(model, columns, designs, constants)
+        mixture = cls.from_cohort(model, cohort, designs, constants)
         if model.classes > 1 and not search.own_coordinates(mixture).any():
             raise ModelError("Nothing differs between the classes: see by_class and the hazards.")
         return mixture
@@ -87,6 +86,15 @@ class LatentClass(Equations):
         intercept = np.eye(len(params["membership"]))[:, :1]
         c = {"membership": params["membership"] - intercept * self.constants["closed"]}
         return c | {key: y for x in self._parts for key, y in x.coefficients(params).items()}
+
+    def convention(self, params: Arrays) -> tuple[Any, Any]:
+        return self.trajectories.convention(params) if self.model.links else (0.0, 1.0)
+
+    @property
+    def random_effects(self) -> list[str]:
+        slopes = ["before", "after"] if self.model.knot and self.model.knot.random else []
+        own = [f"intercept({x})" for x in self.model.links] if self.has_marker_intercepts else []
+        return [*self.designs["random"].names, *slopes, *own]
 
     def natural(self, params: Arrays) -> Arrays:
         natural = {key: y for x in self._parts for key, y in x.natural(params).items()}

@@ -1,0 +1,133 @@
+"""Hazards estimated without a parametric shape, by penalised likelihood (Joly and others, 1998)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jmjax import predictions
+from jmjax.data.cohort import Cohort
+from jmjax.errors import ModelError
+from jmjax.fitting.estimate import estimate
+from jmjax.hazards import Splines
+from jmjax.log_likelihood import Likelihood
+from jmjax.models.binding import bind, check_cohort
+from jmjax.models.latent_class import LatentClassModel
+from jmjax.models.mixture import Mixture
+from jmjax.models.transitions import events_of
+from jmjax.numerics import quadrature, splines
+from jmjax.numerics.compiling import compiled, numerical
+from jmjax.optimize.marquardt import marquardt
+from jmjax.optimize.objective import FLAT, Derivatives, Problem, Run
+from jmjax.predictions.inputs import Profiles
+
+STRENGTHS = 10.0 ** np.arange(3, -4.1, -0.5)  # tried, relative to each transition's own scale
+
+
+@numerical
+def penalised_hazard(
+    cohort: Cohort,
+    times: Any,
+    profiles: Profiles = None,
+    *,
+    covariates: str = "1",
+    knots: Any = 9,
+    penalties: Mapping[str, float] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Each transition's hazard as cubic M-splines, to set beside a model's own.
+
+    It maximises ``loglik - sum kappa integral alpha0''(t)^2 dt``, allowing for delayed entry and
+    for interval censoring. The bands are pointwise, from the penalised Hessian.
+
+    Parameters
+    ----------
+    cohort, times, profiles
+        The data, and where to evaluate.
+    covariates
+        A formula for proportional effects on every transition.
+    knots
+        Positions, or a number to space evenly.
+    penalties
+        kappa by transition. By default each maximises approximate leave-one-out
+        cross-validation, ``loglik - sum_i s_i' H_penalised^-1 s_i`` over the subjects' scores.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``transition``, ``time``, ``hazard``, ``lower``, ``upper`` and the ``penalty`` used.
+    """
+    check_cohort(cohort)
+    span, names = events_of(cohort).span, getattr(cohort.columns.outcome, "transitions", ())
+    if penalties is not None and set(penalties) != set(names):
+        raise ModelError(f"penalties must give a value for each of {names}.")
+    hazard = Splines(
+        covariates, np.linspace(*span, knots).tolist() if isinstance(knots, int) else knots
+    )
+    mixture = bind(LatentClassModel(hazards=dict.fromkeys(names, hazard)), cohort)
+    likelihood, roughness = Likelihood(mixture, cohort), _roughness(np.array(hazard.knots))
+
+    def climb(kappa: dict[str, float], start: np.ndarray) -> tuple[float, Run, dict[str, float]]:
+        matrices = {name: value * roughness for name, value in kappa.items()}
+
+        def derivatives(theta: np.ndarray, order: int) -> Derivatives:
+            at, (value, gradient, hessian) = (
+                likelihood.derivatives(theta),
+                jax.device_get(_penalty(mixture, theta, matrices)),
+            )
+            return Derivatives(at.value - value, at.gradient - gradient, at.hessian - hessian)
+
+        run = marquardt(Problem(derivatives), start, 300)
+        if run.failure:
+            return -np.inf, run, kappa
+        scores = likelihood.scores(run.theta)
+        centred = (scores - scores.mean(0)) * np.sqrt(likelihood.weights)[:, None]
+        optimism = (centred @ _covariance(run) * centred).sum()
+        return likelihood.values(run.theta) @ likelihood.weights - optimism, run, kappa
+
+    # At this kappa, a bump the size of the rough baseline costs about one unit of log-likelihood.
+    rough = {x: y.constants["baseline"]["rough"].mean() for x, y in mixture.transitions.items()}
+    scales = {name: 1 / (size**2 * np.diag(roughness).min()) for name, size in rough.items()}
+    best = climb(scales if penalties is None else dict(penalties), np.zeros(mixture.space.size))
+    for name in names if penalties is None else ():
+        tried = [climb(best[2] | {name: scales[name] * x}, 0.9 * best[1].theta) for x in STRENGTHS]
+        best = max(best, *tried, key=lambda found: found[0])
+    _, run, kappa = best
+    if run.failure:
+        raise ModelError(f"The penalised fit did not converge: {run.failure}. Try fewer knots.")
+
+    values = dict(zip(mixture.naming.names, mixture.describe(run.theta)[0], strict=True))
+    fit = replace(
+        estimate(mixture, cohort, fixed=values), theta=run.theta, theta_covariance=_covariance(run)
+    )
+    tables = {
+        x: predictions.hazard(fit, profiles, times, x, **options).assign(penalty=kappa[x])
+        for x in names
+    }
+    return pd.concat(tables, names=["transition"]).reset_index(0).reset_index(drop=True)
+
+
+def _roughness(knots: np.ndarray) -> np.ndarray:
+    """``integral M_i''(t) M_j''(t) dt``, exactly."""
+    nodes, weights = quadrature.legendre(2)
+    widths = np.diff(knots)[:, None]
+    bends = splines.m_splines(knots, 3)((knots[:-1, None] + widths * nodes).ravel(), 2)
+    return bends.T * (widths * weights).ravel() @ bends
+
+
+def _covariance(run: Run) -> np.ndarray:
+    curvatures, directions = run.at.spectrum
+    return directions / curvatures.clip(FLAT) @ directions.T
+
+
+@compiled
+def _penalty(mixture: Mixture, theta: jax.Array, matrices: dict[str, jax.Array]) -> tuple[Any, ...]:
+    def total(at: jax.Array) -> Any:
+        natural = mixture.natural(mixture.space.values(at))
+        weights = {name: natural[f"{name}/baseline"][:, 0] for name in matrices}
+        return sum(weights[name] @ matrix @ weights[name] for name, matrix in matrices.items())
+
+    return total(theta), jax.grad(total)(theta), jax.hessian(total)(theta)

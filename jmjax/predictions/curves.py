@@ -1,0 +1,235 @@
+"""Score curves, forecasts, fitted values and links."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jmjax.data.formulas import Source
+from jmjax.data.outcomes import ONSET
+from jmjax.errors import DataError, ModelError, suggestion
+from jmjax.links import Identity
+from jmjax.models.changepoint import ChangePointModel
+from jmjax.models.mixture import Mixture
+from jmjax.predictions import expected, inputs
+from jmjax.predictions.intervals import evaluate, mixture_of, tidy
+from jmjax.predictions.probabilities import Histories
+from jmjax.results.base import Result
+
+
+def score_curve(
+    fit: Result,
+    profiles: inputs.Profiles = None,
+    times: Any = None,
+    onset: Any = None,
+    changepoint: Any = None,
+    *,
+    by_class: bool = False,
+    healthy: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """The mean score on its raw scale, averaged over the noise through the inverse link.
+
+    By default it is marginal: over all classes or change points, as if nobody left.
+
+    Parameters
+    ----------
+    fit
+        A `Fit` or a `Posterior`.
+    profiles
+        Covariates: a table, or values by column, such as ``{"CEP": [0, 1], "male": 0}``. A
+        column that follows from time may be a function, such as ``lambda age: (age - 65) / 10``.
+    times
+        Where to evaluate. Leave it out if `profiles` has the time column.
+    onset
+        Condition on onset at these times, or at those in this column of `profiles`. Each curve
+        stops at its onset.
+    changepoint
+        Condition on the change point, in the same way.
+    by_class
+        Give each class's curve.
+    healthy
+        Average over those alive and well at each time.
+    **options
+        See `Intervals`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The profiles' columns, ``time``, ``mean``, ``lower``, ``upper`` and ``extrapolated``; also
+        ``marker`` if there are several, and whichever of ``onset``, ``changepoint`` and
+        ``class`` applies.
+    """
+    mixture = _with_markers(fit)
+    model, classes = mixture.model, inputs.class_numbers(mixture, by_class)
+    if sum([onset is not None, changepoint is not None, by_class, healthy]) > 1:
+        raise ModelError("Choose only one of onset, changepoint, by_class and healthy.")
+    if changepoint is not None and not isinstance(model, ChangePointModel):
+        raise ModelError("A latent class model has no change point.")
+    grid = inputs.Grid(mixture, profiles, onset=onset, changepoint=changepoint, time=times)
+    for name in ["onset"] * (onset is not None) + ["changepoint"] * (changepoint is not None):
+        if (grid[name] <= 0).any():
+            raise ModelError(f"{name} must be above 0.")
+    if onset is not None:
+        grid.table = grid.table[grid["time"] <= grid["onset"]]
+        if not len(grid.table):
+            raise ModelError("A curve stops at onset, and all the times are after it.")
+    grid.table, marker = _for_each_marker(mixture, grid.table)
+
+    time = grid["time"]
+    arrays = mixture.subject_arrays(grid.source) | {"time": inputs.as_rows(time)}
+    arrays["target"] = expected.target_arrays(mixture, grid.source, time, marker)
+    quantity = expected.EACH_CLASS if by_class else expected.AVERAGED
+    if changepoint is not None:
+        arrays["at"] = inputs.as_rows(np.log(grid["changepoint"]))
+    elif healthy:
+        arrays["events"] = Histories(fit, 0).healthy(time)
+    elif (
+        onset is not None
+        and isinstance(model, ChangePointModel)
+        and model.link == Identity()
+        and not model.hazards
+    ):
+        quantity, arrays["onset_time"] = expected.GIVEN_ONSET_EXACTLY, inputs.as_rows(grid["onset"])
+    elif onset is not None:
+        arrays["events"] = Histories(fit, 0).leaves_at(grid["onset"], ONSET)
+    rows = inputs.without_visits(arrays, len(time), expected.score_grids(mixture))
+    low, high = expected.score_bounds(mixture)[:, marker]
+    table = tidy(grid.table, "mean", evaluate(fit, quantity, rows, options, (low, high)), **classes)
+    return table.assign(extrapolated=inputs.extrapolated(fit, table["time"].to_numpy()))
+
+
+def forecast(
+    fit: Result,
+    visits: inputs.Subjects,
+    times: Any,
+    landmark: float | None = None,
+    *,
+    covariates: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Each subject's expected scores at `times`, given their scores up to a landmark.
+
+    The subject is taken to be alive and well at the landmark, which by default is their last
+    score. `covariates` gives any time-varying columns at those times, each as a value or as a
+    function of time. Returns ``id``, ``time``, ``mean``, ``lower``, ``upper`` and
+    ``extrapolated``. The interval is for the mean, and not for a single score.
+    """
+    mixture = _with_markers(fit)
+    cohort = inputs.as_cohort(mixture, visits)
+    limit = np.full(
+        len(cohort), np.inf if landmark is None else inputs.times_of(landmark, "landmark")[0]
+    )
+    cohort, scores = inputs.known_by(mixture, cohort, limit)
+    if landmark is None:
+        limit = mixture.entry_times(np.zeros(len(cohort)))
+        np.maximum.at(limit, scores.subject, scores.time)
+    table = inputs.crossed(
+        pd.DataFrame({"id": np.arange(len(cohort))}), time=inputs.times_of(times, "times")
+    )
+    table, marker = _for_each_marker(mixture, table)
+    subject, time = table["id"].to_numpy(), table["time"].to_numpy()
+
+    rows = inputs.for_subjects(mixture.history_rows(cohort, scores), subject)
+    source = _at_times(mixture, cohort.subject_source.take(subject), time, covariates or {})
+    rows.subject["target"] = expected.target_arrays(mixture, source, time, marker)
+    if mixture.exits:
+        rows.subject["events"] = Histories(fit, 0).healthy(limit[subject])
+    low, high = expected.score_bounds(mixture)[:, marker]
+    rows = replace(rows, shared=expected.score_grids(mixture))
+    table = tidy(table, "mean", evaluate(fit, expected.AVERAGED, rows, options, (low, high)))
+    return table.assign(id=cohort.ids[subject], extrapolated=inputs.extrapolated(fit, time))
+
+
+def residuals(fit: Result, visits: inputs.Subjects | None = None, **options: Any) -> pd.DataFrame:
+    """Each score beside its fitted value, given all of the subject's data.
+
+    ``fitted``, with ``lower`` and ``upper``, is on the raw scale. ``residual`` is on the link's
+    scale, in standard deviations of the error; ``marginal_residual`` leaves the random effects in.
+    """
+    mixture = _with_markers(fit)
+    cohort, rows = inputs.all_data(fit, visits)
+    scores, rows = (
+        cohort.scores(list(mixture.model.links)),
+        replace(rows, shared=expected.score_grids(mixture)),
+    )
+    if not len(scores.value):
+        raise DataError("These subjects have no scores.")
+    table = pd.DataFrame(
+        {
+            "id": cohort.ids[scores.subject],
+            "time": scores.time,
+            "marker": np.array(list(mixture.model.links))[scores.marker],
+            "observed": scores.value,
+        }
+    )
+    low, high = expected.score_bounds(mixture)[:, scores.marker]
+    table = tidy(
+        table, "fitted", evaluate(fit, expected.AVERAGED, rows, options, (low, high), by_visit=True)
+    )
+    own, marginal = evaluate(
+        fit, expected.RESIDUALS, rows, options | {"intervals": None}, by_visit=True
+    )[0]
+    return table.assign(residual=own, marginal_residual=marginal)
+
+
+def link(
+    fit: Result, marker: str | None = None, scores: Any = None, **options: Any
+) -> pd.DataFrame:
+    """The estimated link: each ``score``'s ``latent`` value, by default across its range."""
+    mixture, tables = _with_markers(fit), []
+    names = list(mixture.model.links)
+    if marker is not None and marker not in names:
+        raise ModelError(f"The model has no marker {marker!r}. {suggestion(marker, names)}")
+    for name in names if marker is None else [marker]:
+        constants, (low, high) = (
+            mixture.measurement.constants[name],
+            expected.score_bounds(mixture)[:, names.index(name)],
+        )
+        if np.isinf(low):
+            low, high = constants["centre"] + constants["spread"] * np.array([-3, 3])
+        at = np.linspace(low, high, 101) if scores is None else inputs.times_of(scores, "scores")
+        if (
+            np.isfinite(mixture.model.links[name].bounds(constants)[0])
+            and ((at < low) | (at > high)).any()
+        ):
+            raise DataError(f"The scores must be within the range of {name}, {low:g} to {high:g}.")
+        rows = inputs.without_visits(
+            {"one": np.ones((1, 1, 1))},
+            1,
+            {"designs": {name: expected.link_design(mixture, name, at)}},
+        )
+        values = evaluate(fit, expected.LINK, rows, options)
+        tables.append(tidy(pd.DataFrame({"marker": [name]}), "latent", values, score=list(at)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _with_markers(fit: Result) -> Mixture:
+    mixture = mixture_of(fit)
+    if not mixture.model.links:
+        raise ModelError("This model has no marker, so it says nothing about scores.")
+    return mixture
+
+
+def _for_each_marker(mixture: Mixture, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    names = list(mixture.model.links)
+    marker = np.tile(np.arange(len(names)), len(table))
+    return inputs.crossed(table, **({"marker": names} if len(names) > 1 else {})), marker
+
+
+def _at_times(
+    mixture: Mixture, subjects: Source, time: np.ndarray, given: Mapping[str, Any]
+) -> Source:
+    columns: dict[Any, Callable[[np.ndarray], Any] | Any] = {mixture.columns.time: time, **given}
+
+    def column(name: str) -> pd.Series:
+        if name in columns:
+            value = columns[name]
+            return pd.Series(value(time) if callable(value) else value, range(len(time)), name=name)
+        if name in mixture.time_varying:
+            raise DataError(f"The column {name!r} varies in time. Give it in covariates=.")
+        return subjects.column(name)
+
+    return Source(column, subjects.ids)

@@ -1,0 +1,195 @@
+"""New subjects and covariate profiles, as rows to predict for."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jmjax.data.cohort import Cohort, Scores
+from jmjax.data.columns import complete, numbers
+from jmjax.data.formulas import Source
+from jmjax.errors import DataError, FitWarning, ModelError, suggestion
+from jmjax.limits import check_limit
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.blocks import Rows, Tree
+from jmjax.results.base import Result
+
+Subjects: TypeAlias = pd.DataFrame | Cohort
+Profiles: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
+
+
+def as_cohort(mixture: Mixture, data: Subjects) -> Cohort:
+    """A cohort as it is, or a table of visits read as the training data were, with no outcome."""
+    if isinstance(data, Cohort):
+        return data
+    if not isinstance(data, pd.DataFrame):
+        raise DataError(f"Expected a table of visits or a Cohort, not {type(data).__name__}.")
+    columns, markers = mixture.columns, list(mixture.model.links)
+    absent = [name for name in markers if name not in data]
+    if 0 < len(absent) < len(markers):
+        warnings.warn(f"There is no column {absent[0]!r}, so it counts as missing.", FitWarning, 3)
+        data = data.assign(**dict.fromkeys(absent, np.nan))
+    if not markers and columns.time not in data:
+        return Cohort(subjects=data, id=columns.id)
+    dates = {"time_zero": columns.time_zero, "day_first": columns.day_first}
+    if columns.time in data and data[columns.time].dtype.kind in "iuf":
+        dates = {}  # already counted in years
+    return Cohort(data, id=columns.id, time=columns.time, **dates)  # type: ignore[arg-type]
+
+
+def subject_times(mixture: Mixture, cohort: Cohort, name: str) -> np.ndarray:
+    """A subject-level column of times, which may hold dates if the training data did."""
+    column, zero = complete(cohort.by_subject(name), cohort.ids), mixture.columns.time_zero
+    if zero is None or column.dtype.kind in "iuf":
+        return numbers(column, cohort.ids)
+    table = pd.DataFrame({"id": range(len(cohort)), name: column, zero: cohort.by_subject(zero)})
+    return Cohort(
+        table, id="id", time=name, time_zero=zero, day_first=mixture.columns.day_first
+    ).times
+
+
+def known_by(mixture: Mixture, cohort: Cohort, limit: np.ndarray) -> tuple[Cohort, Scores]:
+    """What was known of each subject at a time, so that nothing later can change a prediction."""
+    markers, later = list(mixture.model.links), is_after(cohort.times, limit[cohort.owner])
+    if later.any() and cohort.events is None:
+        # A subject's first row stays, with no scores, for the covariates.
+        visits, first = cohort.visits.copy(), np.diff(cohort.owner, prepend=-1) > 0
+        for name in set(markers) & set(visits):
+            visits[name] = visits[name].where(~later)
+        subjects = cohort.subjects.drop(
+            columns=[x for x in visits if x != cohort.columns.id], errors="ignore"
+        )
+        cohort = Cohort(
+            visits[first | ~later], subjects, id=cohort.columns.id, time=cohort.columns.time
+        )
+    scores = cohort.scores(markers)
+    known = ~is_after(scores.time, limit[scores.subject])
+    return cohort, Scores(*(column[known] for column in scores))
+
+
+def is_after(times: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """Later by more than rounding: a visit at entry + 5 is not after a landmark of 5 years."""
+    return times > limit + 1e-12 * np.abs(limit)
+
+
+def for_subjects(rows: Rows, subjects: np.ndarray, count: np.ndarray | None = None) -> Rows:
+    """The rows of these subjects, repeats included, with their first `count` visits."""
+    own = jax.tree.map(lambda x: x[..., subjects], rows.subject)
+    return Rows(
+        rows.first[subjects], rows.count[subjects] if count is None else count, own, rows.visit
+    )
+
+
+def without_visits(arrays: Tree, count: int, shared: Tree | None = None) -> Rows:
+    """Rows that have no scores."""
+    return Rows(np.zeros(count, int), np.zeros(count, int), arrays, {}, shared or {})
+
+
+def as_rows(x: np.ndarray) -> np.ndarray:
+    """One value for each row, as a block holds it."""
+    return np.asarray(x, float)[..., None, None, :]
+
+
+def times_of(values: Any, name: str, least: float = -np.inf) -> np.ndarray:
+    """One or more finite numbers."""
+    try:
+        times = np.asarray(values if np.ndim(values) else [values], float)
+    except (TypeError, ValueError):
+        times = np.array([np.nan])
+    if times.ndim != 1 or not len(times) or not np.isfinite(times).all() or (times < least).any():
+        floor = f", {least:g} or more" if least > -np.inf else ""
+        raise ModelError(f"{name} must be one or more finite numbers{floor}; got {values!r}.")
+    return times
+
+
+def crossed(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """Each row with each value of each new column."""
+    for name, values in columns.items():
+        check_limit("rows of predictions", len(table) * len(values), "Ask in several calls.")
+        repeated = table.iloc[np.repeat(np.arange(len(table)), len(values))]
+        table = repeated.assign(**{name: np.tile(values, len(table))})
+    return table.reset_index(drop=True)
+
+
+class Grid:
+    """Covariate profiles crossed with times. `table` is what the result shows of them."""
+
+    def __init__(self, mixture: Mixture, profiles: Profiles, **crossing: Any) -> None:
+        given: Any = {} if profiles is None else profiles
+        if not isinstance(given, pd.DataFrame | Mapping):
+            raise DataError(f"profiles must be a table, or like {{'CEP': [0, 1]}}; got {given!r}.")
+        self._time = mixture.columns.time
+        self._derived: dict[str, Callable[[Any], Any]] = {
+            k: x for k, x in given.items() if callable(x)
+        }
+        plain = {k: x for k, x in given.items() if not callable(x)}
+        try:
+            rows = max((len(x) for x in plain.values() if np.ndim(x)), default=1)
+            table = pd.DataFrame(
+                {k: list(x) if np.ndim(x) else x for k, x in plain.items()}, range(rows)
+            )
+        except ValueError:
+            raise DataError("Each list in profiles needs one value for each profile.") from None
+        if not len(table):
+            raise DataError("profiles has no rows.")
+        for name, values in crossing.items():
+            if name == "time" and values is None:
+                values = self._time  # each profile brings its own
+            if isinstance(values, str):
+                if values not in table:
+                    raise DataError(f"Give the {name}s, or a column {values!r} in profiles.")
+                own = times_of(table.pop(values), values)
+                table[name] = own
+            elif values is not None:
+                table = crossed(
+                    table.drop(columns=[self._time] * (name == "time"), errors="ignore"),
+                    **{name: times_of(values, name)},
+                )
+        self.table = table
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.table[name].to_numpy(float)
+
+    @property
+    def source(self) -> Source:
+        """The rows, for building designs."""
+        return Source(self._column, np.array([f"in row {i}" for i in range(len(self.table))]))
+
+    def _column(self, name: str) -> pd.Series:
+        if name == self._time and "time" in self.table:
+            return self.table["time"].rename(name)
+        if name in self._derived and "time" in self.table:
+            return pd.Series(self._derived[name](self.table["time"]), self.table.index, name=name)
+        if name not in self.table:
+            hint = (
+                f" {suggestion(name, self.table)}" if "Did" in suggestion(name, self.table) else ""
+            )
+            raise DataError(
+                f"The model needs the column {name!r}, which profiles does not give. If it varies "
+                f"in time, give a function, as in {{{name!r}: lambda time: ...}}.{hint}"
+            )
+        return self.table[name]
+
+
+def extrapolated(result: Result, *times: np.ndarray) -> np.ndarray:
+    """Where any of the times is outside those of the training data."""
+    low, high = result.sample.time_range
+    return np.any([(x < low) | (x > high) for x in times], axis=0)
+
+
+def class_numbers(mixture: Mixture, by_class: bool = True) -> dict[str, list[int]]:
+    """The labels of a result by class, for `tidy`."""
+    if by_class and not hasattr(mixture.model, "classes"):
+        raise ModelError("A change point model has no classes.")
+    return {"class": list(range(1, mixture.model.classes + 1))} if by_class else {}
+
+
+def all_data(fit: Result, data: Subjects | None) -> tuple[Cohort, Rows]:
+    """The subjects' scores and, from a cohort that has them, their events."""
+    cohort = fit.training_cohort() if data is None else as_cohort(fit.mixture, data)
+    return cohort, fit.mixture.history_rows(cohort) if cohort.events is None else fit.mixture.rows(
+        cohort
+    )

@@ -1,0 +1,173 @@
+"""What each subject's data say of their class, change point and random effects.
+
+`visits` is by default the fitted cohort. A cohort with an outcome conditions on scores and
+events, and a table of visits on the scores alone. Intervals allow for the uncertainty of the
+parameters, and not for that of the subject's own value, except where a function says so.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from jmjax.errors import ModelError
+from jmjax.models.changepoint import ChangePointModel
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.blocks import Tree
+from jmjax.numerics.taylor import COMPONENT, IMPOSSIBLE, linear
+from jmjax.parameters import Arrays
+from jmjax.predictions import expected, inputs
+from jmjax.predictions.expected import shares
+from jmjax.predictions.inputs import Subjects
+from jmjax.predictions.intervals import POSITIVE, PROBABILITY, Quantity, evaluate, mixture_of, tidy
+from jmjax.results.base import Result
+
+
+def classes(fit: Result, visits: Subjects | None = None, **options: Any) -> pd.DataFrame:
+    """Each subject's ``probability`` of each ``class``; ``assigned`` marks the most probable."""
+    labels = inputs.class_numbers(mixture_of(fit))
+    cohort, rows = inputs.all_data(fit, visits)
+    values = evaluate(fit, Quantity(_class_probabilities), rows, options, PROBABILITY)
+    table = tidy(pd.DataFrame({"id": cohort.ids}), "probability", values, **labels)
+    return table.assign(
+        assigned=table["class"] == np.repeat(values[0].argmax(0) + 1, len(values[0]))
+    )
+
+
+def random_effects(fit: Result, visits: Subjects | None = None, **options: Any) -> pd.DataFrame:
+    """The conditional mean of each ``effect`` for each subject, in ``estimate``."""
+    mixture = mixture_of(fit)
+    if not mixture.model.links or not mixture.random_effects:
+        raise ModelError("This model has no random effects.")
+    cohort, rows = inputs.all_data(fit, visits)
+    values = evaluate(fit, Quantity(_random_effects), rows, options)
+    return tidy(pd.DataFrame({"id": cohort.ids}), "estimate", values, effect=mixture.random_effects)
+
+
+def changepoints(fit: Result, visits: Subjects | None = None, **options: Any) -> pd.DataFrame:
+    """Each subject's ``changepoint``, ``exp(E[log tau | data])``, supposing that they have one.
+
+    ``mean_log_changepoint`` and ``sd_log_changepoint`` describe the subject's own uncertainty,
+    which is usually far wider than ``lower`` to ``upper``.
+    """
+    _with_changepoint(fit)
+    cohort, rows = inputs.all_data(fit, visits)
+    values = evaluate(fit, Quantity(_log_changepoint), rows, options)
+    table = tidy(pd.DataFrame({"id": cohort.ids}), "changepoint", np.exp(values[:, :1]))
+    return table.assign(mean_log_changepoint=values[0, 0], sd_log_changepoint=values[0, 1])
+
+
+def decline_probability(
+    fit: Result, visits: Subjects | None, times: Any, **options: Any
+) -> pd.DataFrame:
+    """The ``probability`` that each subject's change point has come by each time."""
+    _with_changepoint(fit)
+    cohort, rows = inputs.all_data(fit, visits)
+    table = inputs.crossed(
+        pd.DataFrame({"id": np.arange(len(cohort))}), time=inputs.times_of(times, "times", 0)
+    )
+    subject = table["id"].to_numpy()
+    rows = inputs.for_subjects(rows, subject)
+    rows.subject["jump"] = inputs.as_rows(table["time"].clip(lower=1e-300))
+    values = evaluate(fit, Quantity(_has_declined), rows, options, PROBABILITY)
+    return tidy(table.assign(id=cohort.ids[subject]), "probability", values)
+
+
+def slope_change(
+    fit: Result, visits: Subjects | None = None, after: Any = 1.0, **options: Any
+) -> pd.DataFrame:
+    """How much steeper each subject's decline is, some time `after` their change point.
+
+    ``change`` is ``-sum_k k (mu_k + u_k) after^(k - 1)``, in scores (or latent units, under a
+    link) for each unit of time. It is positive where the decline steepens.
+    """
+    mixture = _with_changepoint(fit)
+    cohort, rows = inputs.all_data(fit, visits)
+    table = inputs.crossed(
+        pd.DataFrame({"id": np.arange(len(cohort))}), after=inputs.times_of(after, "after", 0)
+    )
+    subject, since = table["id"].to_numpy(), table["after"].to_numpy()
+    rows = inputs.for_subjects(rows, subject)
+    source = cohort.subject_source.take(subject)
+    rows.subject["target"] = expected.target_arrays(
+        mixture, source, since, np.zeros(len(since), int)
+    )
+    values = evaluate(fit, Quantity(_slope_change), rows, options)
+    return tidy(table.assign(id=cohort.ids[subject]), "change", values)
+
+
+def medians(
+    fit: Result, profiles: inputs.Profiles = None, changepoint: Any = None, **options: Any
+) -> pd.DataFrame:
+    """The ``median`` change point and time of onset, or that of onset given the `changepoint`.
+
+    They are of those who have a change point, and as if nobody died first.
+    """
+    mixture = _with_changepoint(fit)
+    grid = inputs.Grid(mixture, profiles, changepoint=changepoint)
+    arrays, labels = mixture.subject_arrays(grid.source), ["changepoint", "onset"]
+    if changepoint is not None:
+        arrays["at"], labels = (
+            inputs.as_rows(np.log(inputs.times_of(grid["changepoint"], "changepoint", 1e-9))),
+            ["onset"],
+        )
+    values = evaluate(
+        fit, Quantity(_medians), inputs.without_visits(arrays, len(grid.table)), options, POSITIVE
+    )
+    return tidy(grid.table, "median", values, quantity=labels)
+
+
+def _with_changepoint(fit: Result) -> Mixture:
+    mixture = mixture_of(fit)
+    if not isinstance(mixture.model, ChangePointModel):
+        raise ModelError("A latent class model has no change point.")
+    return mixture
+
+
+def _class_probabilities(mixture: Mixture, c: Arrays, block: Tree) -> Any:
+    return shares(mixture.given_data(c, block).log_weight)
+
+
+def _effects(mixture: Mixture, c: Arrays, block: Tree, log_weight: Any, at: Any) -> Any:
+    effects = expected.conditioned(mixture, c, block, at).effects
+    return (shares(log_weight) * effects).sum(COMPONENT, keepdims=True) / c["convention"][1]
+
+
+def _random_effects(mixture: Mixture, c: Arrays, block: Tree) -> Any:
+    return _effects(mixture, c, block, *mixture.given_data(c, block))
+
+
+def _susceptible(mixture: Any, c: Arrays, block: Tree) -> tuple[Any, Any]:
+    log_weight, at = mixture.given_data(c, block)
+    return log_weight + IMPOSSIBLE * (1 - mixture.susceptible(at)), at
+
+
+def _log_changepoint(mixture: Any, c: Arrays, block: Tree) -> Any:
+    log_weight, at = _susceptible(mixture, c, block)
+    mean = (shares(log_weight) * at).sum(COMPONENT, keepdims=True)
+    return jnp.stack([mean[:, 0], jnp.sqrt((shares(log_weight) * (at - mean) ** 2).sum(COMPONENT))])
+
+
+def _has_declined(mixture: Any, c: Arrays, block: Tree) -> Any:
+    log_weight, at = mixture.given_data(c, block)
+    return (shares(log_weight) * mixture.susceptible(at) * (at < jnp.log(block["jump"]))).sum(
+        COMPONENT
+    )
+
+
+def _slope_change(mixture: Any, c: Arrays, block: Tree) -> Any:
+    effects, target = _effects(mixture, c, block, *_susceptible(mixture, c, block)), block["target"]
+
+    def level(after: list[Any]) -> Any:
+        mean, random = mixture.polynomial(c, target, after)
+        return mean + (random * effects[:, None]).sum(0)
+
+    slopes = [k * target["time"] ** (k - 1) for k in mixture.model.powers]
+    return level([0 * x for x in slopes]) - level(slopes)
+
+
+def _medians(mixture: Mixture, c: Arrays, block: Tree) -> Any:
+    log_tau = block["at"] if "at" in block else linear(c["changepoint"], block["changepoint"])
+    log_onset = linear(c["onset"], block["onset"]) + c["eta"] * log_tau
+    return jnp.exp(log_onset if "at" in block else jnp.stack([log_tau, log_onset]))
