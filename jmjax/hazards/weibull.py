@@ -7,10 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jmjax.data.outcomes import Episodes
+from jmjax.errors import ModelError
 from jmjax.hazards.base import Hazard
 from jmjax.numerics.blocks import Tree
 from jmjax.numerics.taylor import Quantity, exp, linear
 from jmjax.parameters import Arrays, Block
+
+# As the shape goes to 0 the scale leaves the range of a float, so the natural parameters would no
+# longer give the fit back. With these two, the scale is cut only where A(t) is beyond e^+-15.
+LEAST_SHAPE, MOST_LOG_SCALE = 0.05, 300
 
 
 def log_time(times: np.ndarray) -> np.ndarray:
@@ -20,7 +25,10 @@ def log_time(times: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Weibull(Hazard):
-    """The cumulative baseline is ``(t / scale) ** shape``. See `Hazard` for the arguments."""
+    """The cumulative baseline is ``(t / scale) ** shape``, with a shape of 0.05 or more.
+
+    See `Hazard` for the arguments.
+    """
 
     constraint = "positive"
 
@@ -49,9 +57,10 @@ class Weibull(Hazard):
         return {"line": np.stack([logs - constants["centre"], np.ones_like(logs)]), "log": logs}
 
     def coefficients(self, values: Any) -> Arrays:
-        shape = exp(values[:1])
+        shape = LEAST_SHAPE + exp(values[:1])
         line = shape * np.array([[1], [0]]) + values[1:] * np.array([[0], [1]])
-        return {"line": line, "log_shape": values[:1]}
+        log = np.log if isinstance(shape, np.ndarray) else jnp.log
+        return {"line": line, "log_shape": log(shape)}
 
     def cumulative(self, coefficients: Arrays, design: Tree) -> Quantity:
         return exp(linear(coefficients["line"], design["line"]))
@@ -64,10 +73,15 @@ class Weibull(Hazard):
         return ["shape", "scale"]
 
     def natural(self, constants: Arrays, values: Any, log_factor: Any) -> Any:
-        shape = jnp.exp(values[0])
+        shape = LEAST_SHAPE + jnp.exp(values[0])
         log_scale = constants["centre"] - (values[1] + log_factor) / shape
-        return jnp.stack([shape, jnp.exp(log_scale.clip(-300, 300))])
+        return jnp.stack([shape, jnp.exp(log_scale.clip(-MOST_LOG_SCALE, MOST_LOG_SCALE))])
 
     def working(self, constants: Arrays, natural: np.ndarray, log_factor: Any) -> np.ndarray:
         shape, scale = natural
-        return np.stack([np.log(shape), shape * (constants["centre"] - np.log(scale)) + log_factor])
+        if shape.min() < LEAST_SHAPE:
+            raise ModelError(f"A Weibull shape must be {LEAST_SHAPE} or more, not {shape.min():g}.")
+        excess = np.maximum(shape - LEAST_SHAPE, 1e-15)
+        return np.stack(
+            [np.log(excess), shape * (constants["centre"] - np.log(scale)) + log_factor]
+        )
