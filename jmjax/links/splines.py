@@ -47,7 +47,8 @@ class Splines(Link):
 
     def inverse(self, constants: Arrays, values: LinkValues, latent: np.ndarray) -> np.ndarray:
         def psi(scores: np.ndarray) -> np.ndarray:
-            return values.location + values.weights @ self.design(constants, scores)["basis"]
+            basis = self.design(constants, scores.ravel())["basis"]
+            return values.location + (values.weights @ basis).reshape(scores.shape)
 
         return bisect(psi, latent, *self.bounds(constants))
 
