@@ -13,7 +13,8 @@ class Piecewise(Splines):
     """The baseline is ``rate_j`` from knot j up to, and not including, knot j + 1.
 
     `knots` includes both ends. It is a list, or a number of knots to put at quantiles of the
-    event times. See `Hazard` for the other arguments.
+    event times. If the outcome has no entry column, all its causes count from the first knot.
+    See `Hazard` for the other arguments.
     """
 
     def basis(self, knots: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,8 @@ class Splines(Hazard):
     """The baseline is ``sum_m weight_m M_m(t)``: cubic M-splines, with weights of 0 or more.
 
     `knots` includes both ends. It is a list, or a number of knots to put at quantiles of the
-    event times. There are two more weights than knots. See `Hazard` for the other arguments.
+    event times. There are two more weights than knots. If the outcome has no entry column, all
+    its causes count from the first knot. See `Hazard` for the other arguments.
     """
 
     knots: int | Sequence[float] = 5
