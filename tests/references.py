@@ -107,7 +107,8 @@ def gaps(case, fit):
     def posterior_gap(order):
         if case.posterior is None:
             return np.nan
-        return abs(weights.loc[case.posterior.index, list(order)] - case.posterior.values).max(None)
+        chosen = weights.loc[case.posterior.index, list(order)].to_numpy()
+        return abs(chosen - case.posterior.to_numpy()).max()
 
     likelihood = jm.likelihood(fit, case.cohort)
     weights = pd.DataFrame(likelihood.posterior_weights(fit.theta), likelihood.ids)
@@ -303,6 +304,11 @@ def _lcmm(name, raw):
     named, given = functools.partial(_lcmm_names, spec, model), raw.get("posterior")
     posterior = given and pd.DataFrame(given["given_markers_and_event"], given["subjects"])
     estimates, errors = named(raw["estimates"]), _errors(raw, named)
+    if errors and len(spec["random_terms"]) == 3:
+        # This covariance is nearly singular, and the file's central differences overstate its
+        # standard errors by up to 9%. lcmm's own agree with differences in smaller steps.
+        own = raw["standard_errors"]["random_effects_covariance"]
+        errors |= _covariance(spec["random_terms"], own)
     return Case(
         name, raw, model, cohort, raw["loglik"], raw["n_parameters"], estimates, errors, posterior
     )
