@@ -1,6 +1,7 @@
 """Joint models for repeated scores and events, on JAX."""
 
 from jmjax import datasets, hazards, links, metrics, predictions
+from jmjax.bayes import Posterior, sample, sample_prior
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import IllnessDeath, RightCensored
 from jmjax.data.reading import read_table
@@ -29,6 +30,7 @@ __all__ = [
     "Likelihood",
     "LimitError",
     "ModelError",
+    "Posterior",
     "Replicates",
     "RightCensored",
     "Selection",
@@ -43,6 +45,8 @@ __all__ = [
     "metrics",
     "predictions",
     "read_table",
+    "sample",
+    "sample_prior",
     "select_classes",
     "simulate",
     "simulation_study",

@@ -107,6 +107,11 @@ class Likelihood:
         rows = [function(self._bare, c, block, *more) for block in self._blocks]
         return np.concatenate([np.asarray(x) for x in rows])[self._order]
 
+    def stacked(self) -> list[tuple[Tree, np.ndarray]]:
+        """Each bucket's blocks and weights, for `total_with_gradient`."""
+        padded = np.append(self.weights, 0.0)
+        return [(bucket.blocks, padded[bucket.subjects]) for bucket in self._buckets]
+
     def with_weights(self, weights: np.ndarray) -> "Likelihood":
         """The likelihood with other subject weights, such as a resample's counts."""
         other = self._sharing_blocks()
@@ -132,8 +137,8 @@ class Likelihood:
         return other
 
     def _weigh(self, weights: np.ndarray) -> None:
-        self.weights, padded = weights, np.append(weights, 0.0)
-        self._block_weights = [padded[row] for bucket in self._buckets for row in bucket.subjects]
+        self.weights = weights
+        self._block_weights = [row for _, rows in self.stacked() for row in rows]
 
     def _checked(self, theta: Any) -> Any:
         if theta.shape != (len(self.names),):
@@ -172,6 +177,19 @@ def _flat_coefficients(mixture: Mixture, theta: Array) -> Array:
     return taylor.flatten(coefficients_at(mixture, theta))
 
 
+def total_with_gradient(mixture: Mixture, theta: Array, stacked: list[tuple[Tree, Any]]) -> Array:
+    """The total for a sampler: traceable, with the fitter's fast gradient and no Hessian."""
+    c = coefficients_at(mixture, theta)
+    held, flat = jax.lax.stop_gradient(c), taylor.flatten(c)
+    total = jnp.zeros(())
+    for bucket in stacked:
+        parts = jax.lax.map(lambda pair: _in_block(mixture, held, pair[0], pair[1], 1), bucket)
+        gather = np.eye(1 + len(flat))[parts.index]  # a product is faster than a scatter
+        sums = parts.entries.sum(0) @ gather
+        total += sums[0] + sums[1:] @ (flat - jax.lax.stop_gradient(flat))
+    return total
+
+
 @jax.jit
 def _per_subject(mixture: Mixture, theta: Array, stacked: list[Tree], order: Array) -> Array:
     c = coefficients_at(mixture, theta)
@@ -197,8 +215,7 @@ def _curvature(mixture: Mixture, theta: Array, weights: Array) -> Array:
     return jax.hessian(lambda at: weights @ _flat_coefficients(mixture, at))(theta)
 
 
-@functools.partial(compiled, static=(4,))
-def _block_derivatives(
+def _in_block(
     mixture: Mixture, c: Arrays, block: Tree, weights: Array, order: int
 ) -> taylor.Scattered:
     """A block's value, gradient and Hessian by the coefficients, one after another."""
@@ -210,6 +227,9 @@ def _block_derivatives(
         hessian = taylor.hessian(each, weights, size)
         entries, places = [*entries, hessian.entries], [*places, 1 + size + hessian.index]
     return taylor.Scattered.of(joined(entries), np.concatenate(places))
+
+
+_block_derivatives = compiled(_in_block, static=(4,))
 
 
 def _add_up(parts: list[taylor.Scattered], size: int) -> tuple[float, np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ data: its entries are of order 1 whatever the units, and 0 is a crude start. `Bl
 the arrays that a likelihood uses. `Group`s name the same arrays on the scale that a paper prints.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -102,6 +102,13 @@ class Space:
         """The length of theta."""
         return self.matrix.shape[1]
 
+    def parts(self) -> Iterator[tuple[str, Constraint, np.ndarray, np.ndarray]]:
+        """Each block's name, constraint, and rows of the matrix and of the offset."""
+        start = 0
+        for name, shape, constraint in self.layout:
+            rows = slice(start, start := start + int(np.prod(shape)))
+            yield name, constraint, self.matrix[rows], self.offset[rows]
+
     def values(self, theta: Any) -> Arrays:
         """The blocks' arrays at theta."""
         flat, values, start = self.offset + self.matrix @ theta, {}, 0
@@ -109,6 +116,11 @@ class Space:
             stop = start + int(np.prod(shape))
             values[name], start = _FORWARD[constraint](flat[start:stop].reshape(shape)), stop
         return values
+
+    def unsigned(self, theta: np.ndarray) -> np.ndarray:
+        """Theta with each coordinate of a square on the side of its root where it starts."""
+        squared = sum(x.any(0) * (kind == "nonnegative") for _, kind, x, _ in self.parts())
+        return np.where(squared, np.abs(theta + 1) - 1, theta)
 
     def coordinates(self, values: Arrays) -> np.ndarray:
         """The theta that gives these arrays."""

@@ -39,11 +39,11 @@ def _call(function: Callable[[T], R], item: T) -> R:
     return function(item)
 
 
-def with_progress(items: Iterable[T], total: int, unit: str, show: bool | None) -> Iterable[T]:
-    """A progress bar: always, never, or (None) on a terminal once the work takes a while."""
-    if show is False:
-        return items
+def progress_bar(
+    total: int, unit: str, show: bool | None, items: Iterable[Any] | None = None
+) -> Any:
+    """A bar: always, never, or (None) on a terminal or notebook once the work takes a while."""
     from tqdm.auto import tqdm
 
-    options = {"delay": 0, "disable": False} if show else {"delay": 3, "disable": None}
-    return tqdm(items, total=total, unit=unit, leave=False, **options)
+    disable = None if show is None else not show
+    return tqdm(items, total=total, unit=unit, leave=False, delay=0 if show else 3, disable=disable)

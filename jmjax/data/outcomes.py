@@ -59,7 +59,8 @@ class RightCensored:
     status
         Column with one of the codes in `causes` or `censored`: numbers, booleans or text.
     entry
-        Column with the time of entry. Without it, everyone is at risk from time 0.
+        Column with the time of entry. Without it, everyone is at risk from time 0, or from a
+        baseline's first knot if that is later.
     causes
         Names by status code. The illness is the cause called ``"onset"``, or else the first
         that is not called ``"death"``: those who have it at entry are left out.
@@ -145,7 +146,8 @@ class IllnessDeath:
     died
         Column with 1 for a death at `end`, and otherwise 0.
     entry
-        Column with the time of entry. Without it, everyone is at risk from time 0.
+        Column with the time of entry. Without it, everyone is at risk from time 0, or from a
+        baseline's first knot if that is later.
     ill
         Column with 1 for the diagnosed. Without it, they are those with a `diagnosis`.
     """

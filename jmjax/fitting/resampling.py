@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +20,7 @@ from jmjax.models.binding import Model, bind
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import formatted, normal_quantile
 from jmjax.results.fit import Fit
-from jmjax.tasks import Failure, run_tasks, with_progress
+from jmjax.tasks import Failure, progress_bar, run_tasks
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,15 +117,13 @@ def collect(
     """The results and the failures of numbered replicates."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise ModelError(f"replicates must be a whole number, 1 or more; got {count!r}.")
-    done: Iterable[Any] = with_progress(
-        run_tasks(task, range(count), executor), count, "fit", progress
-    )
+    done = progress_bar(count, "fit", progress, run_tasks(task, range(count), executor))
     results = dict(enumerate(done))
     failures = {k: x.reason for k, x in results.items() if isinstance(x, Failure)}
     if len(failures) == count:
         raise ModelError(f"Every replicate failed. The first: {failures[0]}")
     if failures:
-        message = f"{len(failures)} of {count} replicates failed, such as: {next(iter(failures.values()))}"
+        message = f"{len(failures)} of {count} replicates failed: {failures[min(failures)]}"
         warnings.warn(message, FitWarning, stacklevel=4)
     return {k: x for k, x in results.items() if k not in failures}, failures
 

@@ -16,7 +16,7 @@ from jmjax.optimize.constraints import Constraints
 from jmjax.optimize.marquardt import marquardt
 from jmjax.optimize.multistart import modes, multistart
 from jmjax.optimize.objective import Criteria, Problem, Run
-from jmjax.tasks import with_progress
+from jmjax.tasks import progress_bar
 
 METHODS = {"auto": marquardt, "marquardt": marquardt, "bfgs": bfgs}
 RIVAL = 2.0  # modes this close to the best are reported
@@ -95,7 +95,7 @@ class Search:
             yield from self.mixture.starts(random, climb_variant)
 
         climbs = multistart(self.climber(scout, rough=not exact), points(), most, unseen, executor)
-        runs = list(with_progress(climbs, most, "start", progress))
+        runs = list(progress_bar(most, "start", progress, climbs))
         return self._finish(runs, scout, exact), runs
 
     def _scout(self, random: np.random.Generator) -> Likelihood:

@@ -30,9 +30,10 @@ def log_probability(intensities: Mapping[str, Intensity], paths: Tree) -> Quanti
     total = paths["log_weight"]
     for name, leg in paths["legs"].items():
         cumulative, log_rate = intensities[name]
-        total = total - cumulative(leg["stop"])
-        if "start" in leg:
-            total = total + cumulative(leg["start"])
+        accrued = cumulative(leg["stop"])
+        if "start" in leg:  # the difference first, and exactly 0 over no time: both may be huge
+            accrued = (accrued - cumulative(leg["start"])) * leg["lasts"]
+        total = total - accrued
         if "happens" in leg:
             total = total + log_rate(leg["stop"]) * leg["happens"]
     return log_sum_exp(total, INNER)
@@ -66,6 +67,6 @@ def path_arrays(
         legs[DEATH_AFTER_ONSET] = {"happens": paths.dies_ill[:, None]} | (
             {"stop": clock(paths.ill_for[:, None])}
             if semi_markov
-            else {"start": clock(leaves), "stop": clock(end[None, None])}
+            else {"start": clock(leaves), "stop": clock(end[None, None]), "lasts": leaves < end}
         )
     return {"log_weight": paths.log_weight[:, None], "legs": legs}

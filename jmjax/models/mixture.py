@@ -190,6 +190,10 @@ class Mixture(ABC):
         """The same distribution, with any interchangeable components sorted."""
         return theta
 
+    def aligned(self, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Draws of theta, with any interchangeable components matched to the reference's."""
+        return draws
+
     @functools.cached_property
     def naming(self) -> Naming:
         """The parameters' names and ranges."""

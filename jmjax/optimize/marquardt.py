@@ -24,7 +24,7 @@ def marquardt(problem: Problem, theta: np.ndarray, max_iterations: int) -> Run:
         tried, length = problem.project(theta + step), float(np.linalg.norm(step))
         there = problem.derivatives(tried, 2)
         gain = _gain(here, there, step, problem.noise)
-        if gain < 0.25 * promised:
+        if not gain >= 0.25 * promised:
             radius = length / 3
         elif gain > 0.7 * promised:
             radius = min(max(radius, 2 * length), LONGEST_STEP)
@@ -34,12 +34,13 @@ def marquardt(problem: Problem, theta: np.ndarray, max_iterations: int) -> Run:
             criteria = Criteria(length**2, change, distance_to_maximum(here))
             if criteria.met(problem.thresholds):
                 return Run(theta, here, iteration, criteria)
-        if radius < 1e-9 or length == 0:
+        if not (radius > 1e-9 and length > 0):
             return Run(theta, here, iteration, criteria, "no step raises the log-likelihood")
     failure = f"the estimates were still moving after {max_iterations} iterations"
     return Run(theta, here, max_iterations, criteria, failure)
 
 
+@np.errstate(all="ignore")  # an overflow gives a step that is then rejected
 def _damped_step(at: Derivatives, radius: float) -> np.ndarray:
     """``(|H| + damping I)^-1 g``, with the least damping that keeps it within the radius."""
     signed, directions = at.spectrum
@@ -56,6 +57,7 @@ def _damped_step(at: Derivatives, radius: float) -> np.ndarray:
     return directions @ step
 
 
+@np.errstate(all="ignore")
 def _gain(here: Derivatives, there: Derivatives, step: np.ndarray, noise: float) -> float:
     """How much higher the step leads."""
     if not there.finite:

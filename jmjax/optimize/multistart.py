@@ -10,6 +10,7 @@ from jmjax.optimize.objective import Criteria, Derivatives, Run
 from jmjax.tasks import Failure, run_tasks
 
 SAME_MODE = 0.02  # heights closer than this count as one mode, whatever the labels or signs
+MANY = 20
 BATCH = 16  # starts handed to an executor at a time
 
 
@@ -24,6 +25,7 @@ def multistart(
 
     With w modes in n starts, modes not yet seen are expected to draw ``w (w + 1) / (n (n - 1))``
     of all starts (Boender and Rinnooy Kan, 1987); the search stops when that is under `unseen`.
+    It also stops when the best mode has drawn half of many starts. With `unseen` 0, it never does.
     """
     runs: list[Run] = []
     starts = itertools.islice(starts, most)
@@ -35,8 +37,10 @@ def multistart(
             runs.append(run)
             yield run
             reached = [x for x in runs if x.failure is None]
-            n, w = len(reached), len(modes(reached))
-            if w and w * (w + 1) <= unseen * n * (n - 1):
+            found = modes(reached)
+            n, w = len(reached), len(found)
+            dominant = unseen and n >= MANY and 2 * len(found[0]) >= n
+            if dominant or (w and w * (w + 1) <= unseen * n * (n - 1)):
                 return
 
 

@@ -104,9 +104,10 @@ class Equations(Mixture):
             nodes, widths = quadrature.panels(edges, 4)
         else:
             nodes, widths = quadrature.stretched(focus, count, reach)
-        log_tau, log_width = stored(
-            self.with_cured(centre + sd * nodes, jnp.log(sd * widths + 1e-300))
+        log_width = jnp.where(
+            widths > 0, jnp.log(sd * jnp.where(widths > 0, widths, 1)), IMPOSSIBLE
         )
+        log_tau, log_width = stored(self.with_cured(centre + sd * nodes, log_width))
         log_density = elementwise(log_normal_density, (log_tau - mean) * exp(-log_sd)) - log_sd
         return Components(self.cure_weights(c, block, log_density + log_width), log_tau)
 

@@ -122,12 +122,37 @@ class LatentClass(Equations):
         return np.lexsort(keys)
 
     def in_standard_order(self, theta: np.ndarray) -> np.ndarray:
-        order = self.class_order(theta)
+        return self.relabelled(theta, self.class_order(theta))
+
+    def relabelled(self, theta: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """The same distribution, with class ``order[g]`` as class g."""
         if (np.diff(order) > 0).all():
             return theta
         natural = self.describe(theta)[2]
-        sorted_ = {x.key: natural[x.key][..., order] for x in self.naming.groups if x.by_class}
-        return self.space.coordinates(self.working(natural | sorted_))
+        moved = {x.key: natural[x.key][..., order] for x in self.naming.groups if x.by_class}
+        return self.space.coordinates(self.working(natural | moved))
+
+    def aligned(self, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        from scipy.optimize import linear_sum_assignment
+
+        own = search.own_coordinates(self)
+        for name, _, matrix, _ in self.space.parts():
+            if name == "random/scale" or name.endswith("/class"):  # the last class has none
+                own &= ~matrix.any(0)
+        if not own.any():
+            return np.apply_along_axis(self.in_standard_order, -1, draws)
+        places = np.nonzero(own)[1].reshape(len(own), -1)
+
+        def features(theta: np.ndarray) -> np.ndarray:
+            return self.space.unsigned(theta)[..., places]
+
+        # Match each draw's classes to the reference's, in units of the spread within a class.
+        flat, anchor = draws.reshape(-1, draws.shape[-1]), features(reference)
+        each = features(flat)
+        sizes = np.sort(each, axis=1).std(0).mean(0) + 1e-12
+        costs = (((anchor[:, None] - each[:, None]) / sizes) ** 2).sum(-1)
+        orders = (linear_sum_assignment(cost)[1] for cost in costs)
+        return np.reshape(list(map(self.relabelled, flat, orders)), draws.shape)
 
     def subject_arrays(self, source: Source) -> Tree:
         arrays = {"membership": self.designs["membership"].matrix(source)[:, None, None]}

@@ -35,11 +35,9 @@ def starts(mixture: Mixture, random: np.random.Generator, climb: Climb) -> Itera
 
 def own_coordinates(mixture: Mixture) -> np.ndarray:
     """``[class, coordinate]``: whether that entry of theta shapes that class, and no other."""
-    count, start = mixture.model.classes, 0
+    count = mixture.model.classes
     touches = np.zeros((count, mixture.space.size), bool)
-    for name, shape, _ in mixture.space.layout:
-        rows = mixture.space.matrix[start : start + int(np.prod(shape))]
-        start += len(rows)
+    for name, _, rows, _ in mixture.space.parts():
         if name in _class_arrays(mixture) and name != "membership":
             touches |= (rows.reshape(-1, count, rows.shape[1]) != 0).any(0)
     return touches & (touches.sum(0) == 1)

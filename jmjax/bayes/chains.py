@@ -1,0 +1,133 @@
+"""NumPyro's NUTS, run in short compiled stretches so that chains share cores and can be resumed."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jmjax.bayes.priors import Prior
+from jmjax.log_likelihood import Likelihood, total_with_gradient
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.compiling import compiled, numerical
+
+STRETCH = 25  # draws in one compiled call
+MOST_DEPTH = 9
+STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "step_size", "diverging")
+
+
+class Target(NamedTuple):
+    """The posterior, as arrays that compiled code takes."""
+
+    mixture: Mixture
+    prior: Prior
+    data: Any
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, prior: Prior) -> "Target":
+        """Put a likelihood and a prior on the device."""
+        return jax.device_put(cls(likelihood.mixture, prior, likelihood.stacked()))
+
+    def potential(self, theta: jax.Array) -> jax.Array:
+        """Minus the log of the posterior density."""
+        log_likelihood = total_with_gradient(self.mixture, theta, self.data)
+        return -log_likelihood - self.prior.log_density(self.mixture, theta)
+
+
+class Chain(NamedTuple):
+    """All that a chain needs to go on."""
+
+    theta: np.ndarray
+    potential: Any
+    gradient: np.ndarray
+    step_size: Any
+    metric: np.ndarray  # about the posterior covariance
+    key: np.ndarray
+
+
+def advance(
+    target: Target,
+    chains: list[Chain],
+    count: int,
+    tune_to: float | None,
+    tick: Callable[[int], Any],
+) -> tuple[list[Chain], np.ndarray, dict[str, np.ndarray]]:
+    """Take `count` draws in each chain, tuning the step size if given an acceptance rate.
+
+    Returns the chains, their draws ``[chain, draw, theta]``, and the sampler's statistics.
+    """
+
+    @numerical
+    def run(chain: Chain) -> tuple[Chain, list[Any]]:
+        kept = []
+        for first in range(0, count, STRETCH):
+            size = min(STRETCH, count - first)
+            chain, *part = jax.device_get(_stretch(target, chain, size, tune_to or 0.0, first))
+            kept.append(jax.tree.map(lambda x, size=size: x[:size], part))
+            tick(size)
+        return chain, kept
+
+    with ThreadPoolExecutor(min(len(chains), os.cpu_count() or 1)) as pool:
+        ends, parts = zip(*pool.map(run, chains), strict=True)
+    draws, statistics = (
+        np.array([np.concatenate([x[k] for x in own]) for own in parts]) for k in (0, 1)
+    )
+    if tune_to is not None:  # the last stretches' average is steadier than the last step
+        steps = np.exp(np.log(statistics[:, count // 2 :, STATISTICS.index("step_size")]).mean(1))
+        ends = tuple(x._replace(step_size=step) for x, step in zip(ends, steps, strict=True))
+    return list(ends), draws, dict(zip(STATISTICS, np.moveaxis(statistics, 2, 0), strict=True))
+
+
+@compiled
+def _stretch(target: Target, chain: Chain, count: Any, tune_to: Any, tuned: Any) -> tuple[Any, ...]:
+    from numpyro.infer.hmc import hmc
+    from numpyro.infer.util import ParamInfo
+
+    start, transition = hmc(target.potential, algo="NUTS")
+    state = start(
+        ParamInfo(chain.theta, chain.potential, chain.gradient),
+        num_warmup=0,
+        step_size=chain.step_size,
+        inverse_mass_matrix=chain.metric,
+        adapt_step_size=False,
+        adapt_mass_matrix=False,
+        dense_mass=True,
+        max_tree_depth=MOST_DEPTH,
+        rng_key=chain.key,
+    )
+
+    def one(i: Any, carried: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
+        state, draws, statistics = carried
+        state, step = transition(state), state.adapt_state.step_size
+        row = [
+            -state.potential_energy,
+            state.energy,
+            state.accept_prob,
+            state.num_steps,
+            step,
+            state.diverging,
+        ]
+        gain = jnp.where(tune_to > 0, 2 / jnp.sqrt(tuned + i + 5.0), 0)  # Robbins and Monro
+        tuning = state.adapt_state._replace(
+            step_size=step * jnp.exp(gain * (state.accept_prob - tune_to))
+        )
+        return (
+            state._replace(adapt_state=tuning),
+            draws.at[i].set(state.z),
+            statistics.at[i].set(jnp.array(row)),
+        )
+
+    empty = jnp.zeros((STRETCH, len(chain.theta))), jnp.zeros((STRETCH, len(STATISTICS)))
+    state, draws, statistics = jax.lax.fori_loop(0, count, one, (state, *empty))
+    end = Chain(
+        state.z,
+        state.potential_energy,
+        state.z_grad,
+        state.adapt_state.step_size,
+        chain.metric,
+        state.rng_key,
+    )
+    return end, draws, statistics
