@@ -1,6 +1,6 @@
 """Joint models for repeated scores and events, on JAX."""
 
-from jmjax import datasets, hazards, links, metrics, predictions
+from jmjax import checks, datasets, hazards, links, metrics, plot, predictions
 from jmjax.bayes import Posterior, sample, sample_prior
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import IllnessDeath, RightCensored
@@ -10,8 +10,10 @@ from jmjax.fitting import Replicates, Selection, bootstrap, fit, select_classes,
 from jmjax.log_likelihood import Likelihood, likelihood
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.latent_class import Knot, LatentClassModel
+from jmjax.report import write_report
 from jmjax.results.comparison import compare, likelihood_ratio_test
 from jmjax.results.fit import Fit
+from jmjax.saving import load
 from jmjax.simulation import simulate
 
 __version__ = "0.1.0"
@@ -35,6 +37,7 @@ __all__ = [
     "RightCensored",
     "Selection",
     "bootstrap",
+    "checks",
     "compare",
     "datasets",
     "fit",
@@ -42,7 +45,9 @@ __all__ = [
     "likelihood",
     "likelihood_ratio_test",
     "links",
+    "load",
     "metrics",
+    "plot",
     "predictions",
     "read_table",
     "sample",
@@ -50,4 +55,5 @@ __all__ = [
     "select_classes",
     "simulate",
     "simulation_study",
+    "write_report",
 ]

@@ -69,7 +69,7 @@ def sample(
     progress
         As in `jm.fit`.
     """
-    _require_numpyro()
+    require_numpyro()
     if not isinstance(init, Fit | None):
         raise ModelError(f"init must be a Fit, not {type(init).__name__}.")
     if min(draws, warmup) < 20 or chains < 1 or not 0 < target_accept < 1:
@@ -118,7 +118,7 @@ def sample_prior(
 
     The cohort gives only the scales of the scores, times and covariates.
     """
-    _require_numpyro()
+    require_numpyro()
     mixture = bind(model, cohort)
     prior = Prior.of(mixture, priors, prior_scale)
     empty = _no_draws(mixture, cohort, prior, priors, prior_scale, np.zeros(mixture.space.size), ())
@@ -204,7 +204,7 @@ def extend(
     progress: bool | None,
 ) -> Posterior:
     """See `Posterior.extend`."""
-    _require_numpyro()
+    require_numpyro()
     if not posterior.chains or draws < 1:
         raise ModelError("Only a run of jm.sample can be extended, and by 1 or more draws.")
     mixture, cohort = posterior.mixture, posterior.own_cohort(cohort)
@@ -227,7 +227,8 @@ def extend(
         )
 
 
-def _require_numpyro() -> None:
+def require_numpyro() -> None:
+    """Say what to install, if the extra is missing."""
     if importlib.util.find_spec("numpyro") is None:
         raise ModelError('Sampling needs NumPyro. In a clone of jmjax: pip install ".[bayes]"')
 

@@ -20,7 +20,7 @@ _NO_MARK = "\x01"
 
 def read_delimited(path: Path, options: cells.Options) -> pd.DataFrame:
     """Read a CSV, TSV or space-separated file."""
-    content = _as_utf8(path.read_bytes(), options.encoding)
+    content = as_utf8(path.read_bytes(), options.encoding)
     first_line = options.header_row or 1
     separator = options.separator or _find_separator(content, first_line)
     rows = dict(islice(_filled_rows(content, separator, first_line), cells.ROWS_SAMPLED))
@@ -50,7 +50,7 @@ def read_delimited(path: Path, options: cells.Options) -> pd.DataFrame:
     return cells.convert_cells(table, options, marks_seen, comma_separated=separator == ",")
 
 
-def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
+def as_utf8(raw: bytes, encoding: str | None) -> bytes:
     """The file in UTF-8, with plain line ends."""
     import chardet
 

@@ -21,7 +21,12 @@ Subjects: TypeAlias = pd.DataFrame | Cohort
 Profiles: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
 
 
-def as_cohort(mixture: Mixture, data: Subjects) -> Cohort:
+def as_cohort(
+    mixture: Mixture,
+    data: Subjects,
+    subjects: pd.DataFrame | None = None,
+    day_first: bool | None = None,
+) -> Cohort:
     """A cohort as it is, or a table of visits read as the training data were, with no outcome."""
     if isinstance(data, Cohort):
         return data
@@ -34,10 +39,12 @@ def as_cohort(mixture: Mixture, data: Subjects) -> Cohort:
         data = data.assign(**dict.fromkeys(absent, np.nan))
     if not markers and columns.time not in data:
         return Cohort(subjects=data, id=columns.id)
-    dates = {"time_zero": columns.time_zero, "day_first": columns.day_first}
-    if columns.time in data and data[columns.time].dtype.kind in "iuf":
-        dates = {}  # already counted in years
-    return Cohort(data, id=columns.id, time=columns.time, **dates)  # type: ignore[arg-type]
+    counted = columns.time in data and data[columns.time].dtype.kind in "iuf"  # already in years
+    zero, order = (
+        None if counted else columns.time_zero,
+        columns.day_first if day_first is None else day_first,
+    )
+    return Cohort(data, subjects, id=columns.id, time=columns.time, time_zero=zero, day_first=order)
 
 
 def subject_times(mixture: Mixture, cohort: Cohort, name: str) -> np.ndarray:
@@ -46,9 +53,10 @@ def subject_times(mixture: Mixture, cohort: Cohort, name: str) -> np.ndarray:
     if zero is None or column.dtype.kind in "iuf":
         return numbers(column, cohort.ids)
     table = pd.DataFrame({"id": range(len(cohort)), name: column, zero: cohort.by_subject(zero)})
-    return Cohort(
-        table, id="id", time=name, time_zero=zero, day_first=mixture.columns.day_first
-    ).times
+    order = (
+        mixture.columns.day_first if cohort.columns.day_first is None else cohort.columns.day_first
+    )
+    return Cohort(table, id="id", time=name, time_zero=zero, day_first=order).times
 
 
 def known_by(mixture: Mixture, cohort: Cohort, limit: np.ndarray) -> tuple[Cohort, Scores]:

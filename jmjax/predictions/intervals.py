@@ -96,7 +96,9 @@ def evaluate(
     chosen, mixture = Intervals.of(options), jax.device_put(result.mixture)
     delta = isinstance(result, Fit) and chosen.intervals == "delta"
     draws = (
-        None if isinstance(result, Fit) and chosen.intervals != "draws" else _draws(result, chosen)
+        None
+        if isinstance(result, Fit) and chosen.intervals != "draws"
+        else parameter_draws(result, chosen)
     )
 
     def one(block: Tree) -> Any:
@@ -144,7 +146,7 @@ def tidy(table: pd.DataFrame, name: str, values: np.ndarray, **labels: list[Any]
     return table.reset_index(drop=True).assign(**{name: estimate}, lower=lower, upper=upper)
 
 
-def _draws(result: Any, chosen: Intervals) -> np.ndarray:
+def parameter_draws(result: Any, chosen: Intervals) -> np.ndarray:
     """Values of theta; for a fit, the estimate comes first."""
     if not isinstance(result, Fit):
         return result.thinned(chosen.draws)

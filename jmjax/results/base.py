@@ -78,7 +78,7 @@ class Result(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file that `jm.load` reads. It holds no subject's data or id."""
-        from jmjax.results.saving import save
+        from jmjax.saving import save
 
         save(self, path)
 

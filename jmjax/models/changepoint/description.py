@@ -120,6 +120,12 @@ class ChangePointModel:
         return {self.marker: self.link or Identity()}
 
     @property
+    def formulas(self) -> list[str]:
+        """Every formula but the hazards'."""
+        assert isinstance(self.trajectory, Mapping)
+        return [*self.trajectory.values(), self.changepoint, self.onset, self.cure or "1"]
+
+    @property
     def title(self) -> str:
         """The model in a few words."""
         shape = "a broken stick" if self.degree == 1 else f"degree {self.degree}"

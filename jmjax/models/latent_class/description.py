@@ -120,6 +120,11 @@ class LatentClassModel:
         return bool(self.hazards)
 
     @property
+    def formulas(self) -> list[str]:
+        """Every formula but the hazards'."""
+        return [self.by_class, self.common, self.random, self.contrasts, self.membership]
+
+    @property
     def title(self) -> str:
         """The model in a few words."""
         subject = ", ".join([*self.links, *(self.hazards or ())]).replace("_after_", " after ")

@@ -1,0 +1,7 @@
+"""``python -m jmjax``."""
+
+import sys
+
+from jmjax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,171 @@
+"""Reading analysis.toml. Its keys are the library's own arguments."""
+
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jmjax as jm
+from jmjax.bayes.sampling import require_numpyro
+from jmjax.data.delimited import as_utf8
+from jmjax.errors import FileError, InputError, ModelError, suggestion
+from jmjax.limits import check_limit
+
+OUTCOMES = {"right_censored": jm.RightCensored, "illness_death": jm.IllnessDeath}
+MODELS = {"changepoint": jm.ChangePointModel, "latent_class": jm.LatentClassModel}
+LINKS = {name.lower(): getattr(jm.links, name) for name in jm.links.__all__ if name != "Link"}
+HAZARDS = {
+    name.lower(): getattr(jm.hazards, name) for name in jm.hazards.__all__ if name != "Hazard"
+}
+SECTIONS = ("data", "outcome", "model", "fit", "sample")
+NOT_IN_A_FILE = {"self", "model", "cohort", "outcome", "executor", "progress", "path"}
+
+
+class Analysis(NamedTuple):
+    """What a file asks for; `sample` is None for maximum likelihood alone."""
+
+    model: Any
+    cohort: jm.Cohort
+    fit: dict[str, Any]
+    sample: dict[str, Any] | None
+
+
+def read_analysis(path: Path) -> Analysis:
+    """Check every section, and then read the data, whose paths are relative to the file."""
+    try:
+        check_limit("bytes in a file", path.stat().st_size, "This cannot be an analysis file.")
+        document = tomllib.loads(as_utf8(path.read_bytes(), None).decode())
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise FileError(
+            f"{path} is not valid TOML: {error or 'it is not text'}. Use straight quotes, decimal "
+            "points, true or false in lower case, and / in paths."
+        ) from None
+    for name in document:
+        _known(name, SECTIONS, "section")
+    for name in ("data", "model"):
+        if name not in document:
+            raise ModelError(f"{path} has no [{name}] section.")
+
+    model = _model(_table(document["model"], "[model]"))
+    outcome = _typed(OUTCOMES, document["outcome"], "[outcome]") if "outcome" in document else None
+    fit = _arguments(jm.fit, document.get("fit", {}), "[fit]")
+    fit |= {
+        name: _flattened(_table(fit[name], f"[fit] {name}"))
+        for name in ("init", "fixed")
+        if name in fit
+    }
+    sample = _sampling(document["sample"]) if "sample" in document else None
+    if sample is not None and "fixed" in fit:
+        raise ModelError("[sample] cannot hold parameters fixed. Give them tight priors instead.")
+
+    data = _table(document["data"], "[data]")
+    reading = _arguments(jm.read_table, data.pop("read", {}), "[data.read]")
+    data = _arguments(jm.Cohort, data, "[data]")
+    for name in {"visits", "subjects"} & set(data):
+        data[name] = jm.read_table(path.parent / Path(str(data[name])).expanduser(), **reading)
+    return Analysis(model, _call(jm.Cohort, data | {"outcome": outcome}, "[data]"), fit, sample)
+
+
+def _model(given: dict[str, Any]) -> Any:
+    for name, kinds in (("markers", LINKS), ("hazards", HAZARDS)):
+        if isinstance(given.get(name), dict):
+            given[name] = {
+                k: _typed(kinds, x, f"[model.{name}.{k}]") for k, x in given[name].items()
+            }
+    if "link" in given:
+        given["link"] = _typed(LINKS, given["link"], "[model.link]")
+    if "knot" in given:
+        given["knot"] = _call(
+            jm.Knot, _arguments(jm.Knot, given["knot"], "[model.knot]"), "[model.knot]"
+        )
+    if isinstance(given.get("trajectory"), dict):
+        given["trajectory"] = {
+            int(k) if k.isdigit() else k: x for k, x in given["trajectory"].items()
+        }
+    return _typed(MODELS, given, "[model]")
+
+
+def _sampling(section: Any) -> dict[str, Any]:
+    require_numpyro()
+    from numpyro import distributions
+
+    given = _arguments(jm.sample, section, "[sample]")
+    if "init" in given:
+        raise ModelError("Give init in [fit]; sampling starts from that fit.")
+    every = (getattr(distributions, name) for name in distributions.__all__)
+    kinds = {x.__name__.lower(): x for x in every if callable(x) and x.__name__[0].isupper()}
+    priors = _flattened(_table(given.get("priors", {}), "[sample.priors]"))
+    return given | {
+        "priors": {k: _typed(kinds, x, f"[sample.priors] {k}") for k, x in priors.items()}
+    }
+
+
+def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads an unquoted ``onset.sd = 1`` as a table inside a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict) and "type" not in value:
+            flat |= {f"{key}.{name}": x for name, x in _flattened(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _typed(kinds: Mapping[str, Any], section: Any, where: str) -> Any:
+    """An object from a table whose ``type`` names its class; the name alone will do."""
+    given = _table({"type": section} if isinstance(section, str) else section, where)
+    if "type" not in given:
+        raise ModelError(f"{where} needs a type. {suggestion('', kinds)}")
+    kind = kinds[_known(str(given.pop("type")).lower(), kinds, f"type in {where}")]
+    return _call(kind, _arguments(kind, given, where), where)
+
+
+def _arguments(function: Callable[..., Any], section: Any, where: str) -> dict[str, Any]:
+    """A table's entries, each an argument of the function and of a kind that it can take."""
+    parameters = {
+        k: x for k, x in inspect.signature(function).parameters.items() if k not in NOT_IN_A_FILE
+    }
+    given = _table(section, where)
+    for name, value in given.items():
+        parameter = parameters[_known(name, parameters, f"key in {where}")]
+        allowed = str(parameter.annotation)
+        kind = "bool" if isinstance(value, bool) else "str" if isinstance(value, str) else "number"
+        takes = {
+            "bool": "bool" in allowed,
+            "str": any(x in allowed for x in ("str", "Literal", "DataFrame")),
+            "number": "bool" not in allowed,
+        }
+        if not (
+            takes[kind] or allowed == "typing.Any" or (kind == "number" and "empty" in allowed)
+        ):
+            raise ModelError(
+                f"In {where}, {name} cannot be {value!r}. Quote text, but not numbers or true."
+            )
+    needed = [k for k, x in parameters.items() if x.default is x.empty and k not in given]
+    if needed:
+        raise ModelError(f"{where} needs {', '.join(needed)}.")
+    return given
+
+
+def _call(function: Callable[..., Any], arguments: dict[str, Any], where: str) -> Any:
+    try:
+        return function(**arguments)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"In {where}, a value is of the wrong kind: {error}") from error
+
+
+def _table(section: Any, where: str) -> dict[str, Any]:
+    if not isinstance(section, dict):
+        raise ModelError(f"{where} must be a table of keys and values, not {section!r}.")
+    return dict(section)
+
+
+def _known(name: str, choices: Any, what: str) -> str:
+    if name not in choices:
+        raise ModelError(f"Unknown {what}: {name!r}. {suggestion(name, choices)}")
+    return name
