@@ -3,7 +3,7 @@
     python -m benchmarks.changepoint_recovery [replicates] [subjects] [rounded]
 
 With `rounded`, scores are rounded and cut to 0-15, as in the paper's section 5.4. Each fit has
-one start, from the data.
+four starts, none of which knows the truth.
 """
 
 import sys
@@ -26,7 +26,7 @@ def main(replicates=200, subjects=2960, scores="gaussian"):
         return rounded(cohort) if scores == "rounded" else cohort
 
     warnings.simplefilter("ignore", jm.FitWarning)
-    study = jm.simulation_study(PAPER_MODEL, draw, PAPER_PARAMS, int(replicates), starts=1)
+    study = jm.simulation_study(PAPER_MODEL, draw, PAPER_PARAMS, int(replicates), starts=4)
     print(study)
     print(pd.Series(study.failures, dtype=str).value_counts().to_string())
 

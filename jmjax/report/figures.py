@@ -79,7 +79,7 @@ def event_figures(fit: Result, profile: dict[str, Any], times: np.ndarray) -> It
         # One class's soaring hazard, long after it has died out, would flatten the others.
         top = table.groupby("time")[name].median().max() if name == "hazard" else 1.0
         plot.curves(table, ax, xlabel=label).set_ylim(
-            0, min(1.3 * top, 1.05 * table["upper"].fillna(table[name]).max())
+            0, min(3 * top, 1.05 * table["upper"].fillna(table[name]).max())
         )
 
     for name in outcome.transitions:
