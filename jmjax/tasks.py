@@ -1,11 +1,13 @@
 """Independent tasks, run here or on any executor, where one that fails loses no other."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from jmjax.numerics import devices, lockstep
 from jmjax.numerics.compiling import numerical
 
 T = TypeVar("T")
@@ -22,11 +24,15 @@ class Failure:
 def run_tasks(
     function: Callable[[T], R], items: Iterable[T], executor: Executor | None = None
 ) -> Iterator[R | Failure]:
-    """Each item's result, in order."""
-    if executor is None:
-        results: Iterable[Any] = (functools.partial(_call, function, item) for item in items)
+    """Each item's result, in order. On an accelerator, neighbours' evaluations are batched."""
+    tasks = (functools.partial(_call, function, item) for item in items)
+    if executor is not None:
+        results: Iterable[Any] = [executor.submit(_call, *task.args).result for task in tasks]
+    elif devices.is_accelerator():
+        groups = iter(lambda: list(itertools.islice(tasks, lockstep.BATCH)), [])
+        results = (future.result for group in groups for future in lockstep.run_together(group))
     else:
-        results = [executor.submit(_call, function, item).result for item in items]
+        results = tasks
     for result in results:
         try:
             yield result()
@@ -37,6 +43,11 @@ def run_tasks(
 @numerical  # the setting belongs to a thread, so each worker needs it
 def _call(function: Callable[[T], R], item: T) -> R:
     return function(item)
+
+
+def tasks_at_a_time(executor: Executor | None) -> int:
+    """How many tasks are worth starting before it is known whether all are needed."""
+    return lockstep.BATCH if executor or devices.is_accelerator() else 1
 
 
 def progress_bar(

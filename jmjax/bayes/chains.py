@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jmjax.bayes.priors import Prior
-from jmjax.log_likelihood import Likelihood, total_with_gradient
+from jmjax.kernels import total_with_gradient
+from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import compiled, numerical
 

@@ -323,7 +323,7 @@ class Mixture(ABC):
         return Components(log_weight, at)
 
 
-@compiled
+@functools.partial(compiled, light=True)
 def _describe(mixture: Mixture, theta: jax.Array, index: jax.Array) -> tuple[Any, ...]:
     jacobian = jax.jacfwd(mixture.named)(theta, index)
     return mixture.named(theta, index), jacobian, mixture.natural(mixture.space.values(theta))

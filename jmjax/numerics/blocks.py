@@ -51,8 +51,11 @@ class Bucket(NamedTuple):
         return (jax.tree.unflatten(layout, block) for block in zip(*leaves, strict=True))
 
 
-def cut(rows: Rows, slots: int, least_visits: int = 2) -> list[Bucket]:
-    """Blocks of about `slots` visit places each, with padding kept in proportion to the visits."""
+def cut(rows: Rows, slots: int, least_visits: int = 2, multiple: int = 1) -> list[Bucket]:
+    """Blocks of about `slots` visit places each, with padding in proportion to the visits.
+
+    Each bucket's number of blocks is a `multiple` of the number given.
+    """
     padded = jax.tree.map(_with_zero_visit, rows.visit)
     waiting, buckets = np.argsort(-rows.count, kind="stable"), []
     while len(waiting):
@@ -61,7 +64,7 @@ def cut(rows: Rows, slots: int, least_visits: int = 2) -> list[Bucket]:
         waste = width * len(counts) - 3 * np.maximum(counts, least_visits).sum()
         taken = (counts * 4 > width).sum() if waste > slots else len(counts)
         size = 2 ** max(1, int(np.log2(slots / max(width, 8))))
-        buckets.append(_gather(rows, padded, waiting[:taken], width, size))
+        buckets.append(_gather(rows, padded, waiting[:taken], width, size, multiple))
         waiting = waiting[taken:]
     return buckets
 
@@ -85,8 +88,10 @@ def _with_zero_visit(leaf: Any) -> Any:
     return np.concatenate([leaf, np.zeros((*leaf.shape[:-1], 1))], axis=-1)
 
 
-def _gather(rows: Rows, visits: Tree, chosen: np.ndarray, width: int, size: int) -> Bucket:
-    spare = -len(chosen) % size
+def _gather(
+    rows: Rows, visits: Tree, chosen: np.ndarray, width: int, size: int, multiple: int
+) -> Bucket:
+    spare = -len(chosen) % (size * multiple)
     filled = np.pad(chosen, (0, spare), mode="edge").reshape(-1, size)
     offsets = np.arange(width)[:, None, None]
     first, count = (x[filled][:, None, None] for x in (rows.first, rows.count))

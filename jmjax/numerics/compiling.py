@@ -19,6 +19,7 @@ CPU_OPTIONS: dict[str, Any] = {
     # The older code generator is as good on these loops, and takes a third less time.
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_parallel_codegen_split_count": 2,
 }
 
 
@@ -74,11 +75,17 @@ def compiler_options() -> dict[str, Any]:
     return known
 
 
-def compiled(function: Callable[..., R], static: tuple[int, ...] = ()) -> Callable[..., R]:
-    """`jax.jit` with our options, for code that is never called under another transformation."""
+def compiled(
+    function: Callable[..., R], static: tuple[int, ...] = (), light: bool = False
+) -> Callable[..., R]:
+    """`jax.jit` with our options, for code that is never called under another transformation.
+
+    `light` code touches no subject's data, and runs too briefly to repay any optimising.
+    """
 
     @functools.cache
     def build() -> Callable[..., R]:
-        return jax.jit(function, static_argnums=static, compiler_options=compiler_options())
+        options = compiler_options() | ({"xla_backend_optimization_level": 0} if light else {})
+        return jax.jit(function, static_argnums=static, compiler_options=options)
 
     return lambda *args: build()(*args)

@@ -7,11 +7,10 @@ from concurrent.futures import Executor
 import numpy as np
 
 from jmjax.optimize.objective import Criteria, Derivatives, Run
-from jmjax.tasks import Failure, run_tasks
+from jmjax.tasks import Failure, run_tasks, tasks_at_a_time
 
 SAME_MODE = 0.02  # heights closer than this count as one mode, whatever the labels or signs
 MANY = 20
-BATCH = 16  # starts handed to an executor at a time
 
 
 def multistart(
@@ -29,7 +28,7 @@ def multistart(
     """
     runs: list[Run] = []
     starts = itertools.islice(starts, most)
-    while batch := list(itertools.islice(starts, BATCH if executor else 1)):
+    while batch := list(itertools.islice(starts, tasks_at_a_time(executor))):
         for start, run in zip(batch, run_tasks(climb, batch, executor), strict=True):
             if isinstance(run, Failure):
                 nowhere = Derivatives(np.nan, start * np.nan)

@@ -11,7 +11,7 @@ import numpy as np
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import DEATH_AFTER_ONSET
 from jmjax.errors import ModelError
-from jmjax.log_likelihood import coefficients_at
+from jmjax.kernels import coefficients_at
 from jmjax.models import events, paths
 from jmjax.models.measurement import variances
 from jmjax.models.mixture import Mixture
