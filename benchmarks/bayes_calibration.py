@@ -66,11 +66,9 @@ def main(replicates=100):
         counts = [np.bincount(x * BINS // (KEPT + 1), minlength=BINS) for x in found.T]
         p = stats.chisquare(counts, axis=1).pvalue
         adjusted = min(1, p.min() * len(p))
-        print(
-            f"{name}: {len(p)} parameters, least p {p.min():.3f} ({names[p.argmin()]}), Bonferroni {adjusted:.2f}:",
-            "pass" if adjusted > 0.05 else "FAIL",
-            flush=True,
-        )
+        verdict = "pass" if adjusted > 0.05 else "FAIL"
+        print(f"{name}: {len(p)} parameters, least p {p.min():.3f} ({names[p.argmin()]})")
+        print(f"  after Bonferroni's adjustment {adjusted:.2f}: {verdict}", flush=True)
 
 
 if __name__ == "__main__":

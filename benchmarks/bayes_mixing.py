@@ -23,6 +23,9 @@ NAMES = {
 }
 
 
+SHORT = {"paquid": {"draws": 100, "warmup": 100}}  # its paths are long, and a full run takes hours
+
+
 def problem(name):
     if name == "simulated":
         return SCENARIOS["change point"].model, SCENARIOS["change point"].draw(0)
@@ -76,12 +79,11 @@ def against_numpyro():
     )
     print(f"ours: least ESS {our_rate * our_cpu:.0f} in {our_cpu:.0f} CPU s")
     for label, size in (("chains together", together), ("chains apart", apart)):
-        print(
-            f"NumPyro, {label}: {size:.0f} in {their_cpu:.0f} CPU s; ours is {our_rate * their_cpu / size:.1f} times"
-        )
+        ratio = our_rate * their_cpu / size
+        print(f"NumPyro, {label}: {size:.0f} in {their_cpu:.0f} CPU s; ours is {ratio:.1f} times")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", jm.FitWarning)
     for name in sys.argv[1:] or [*NAMES, "simulated", "numpyro"]:
-        against_numpyro() if name == "numpyro" else mixing(name)
+        against_numpyro() if name == "numpyro" else mixing(name, **SHORT.get(name, {}))

@@ -75,7 +75,8 @@ def lcmm_call(spec, classes, more=""):
     """lcmm's call for a reference model, with this many classes."""
     contrasts = [f"contrast({x})" for x in spec["contrast_terms"]]
     fixed = _terms([x for x in spec["fixed_terms"] if x not in spec["contrast_terms"]] + contrasts)
-    text = f'{" + ".join(spec["markers"])} ~ {fixed}, random=~{_terms(spec["random_terms"])}, subject="ID", data=d, ng={classes}'
+    text = f"{' + '.join(spec['markers'])} ~ {fixed}, random=~{_terms(spec['random_terms'])}"
+    text += f', subject="ID", data=d, ng={classes}'
     text += _link(spec["links"]) + ", verbose=FALSE"
     membership = f", classmb=~{_terms(spec['class_membership_terms'])}" * (classes > 1)
     if classes > 1:
@@ -115,8 +116,10 @@ def lcmm_dynpred(case, copies, landmarks, draws):
     setup = f"""m1 <- {lcmm_call(spec, 1)}; m <- {lcmm_call(spec, 2, ", B=m1")}
         new <- do.call(rbind, lapply(1:{copies}, function(k) transform(d, ID=ID + 1000 * k)))
         new <- new[order(new$ID, new$age), ]"""
-    asked = f'landmark={_vector(landmarks)}, horizon=5, var.time="t", fun.time=function(x) 10 * x + 65 - 1e-9'
-    work = f"p <- dynpred(m, new, {asked}, draws=TRUE, ndraws={draws})$pred; answer <- mean(p[, 4], na.rm=TRUE)"
+    asked = f'landmark={_vector(landmarks)}, horizon=5, var.time="t", '
+    asked += "fun.time=function(x) 10 * x + 65 - 1e-9"
+    work = f"p <- dynpred(m, new, {asked}, draws=TRUE, ndraws={draws})$pred"
+    work += "; answer <- mean(p[, 4], na.rm=TRUE)"
     return run("lcmm", case.cohort.visits, work, setup)
 
 

@@ -68,9 +68,8 @@ def devices():
             for x in ({"JAX_PLATFORMS": "cpu"}, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
         )
         print(markdown([on_cpu, other]))
-        print(
-            f"{on_cpu['Wall s'] / other['Wall s']:.1f} times faster; largest relative gap {np.abs(found / expected - 1).max():.1g}"
-        )
+        ratio, gap = on_cpu["Wall s"] / other["Wall s"], np.abs(found / expected - 1).max()
+        print(f"{ratio:.1f} times faster; largest relative gap {gap:.1g}")
 
 
 if __name__ == "__main__":
