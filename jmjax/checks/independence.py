@@ -53,10 +53,8 @@ def conditional_independence(fit: Fit, cohort: Cohort | None = None) -> pd.DataF
 
 def _scores(mixture: Mixture, c: Arrays, block: Tree) -> Any:
     log_weight, at = mixture.given_data(c, block)
-    intensities, effects = (
-        mixture.intensities(c, block, at),
-        conditioned(mixture, c, block, at).effects,
-    )
+    intensities = mixture.intensities(c, block, at)
+    effects = conditioned(mixture, c, block, at).effects
 
     def residual(name: str) -> Any:
         cumulative, log_rate = intensities[name]
@@ -66,9 +64,8 @@ def _scores(mixture: Mixture, c: Arrays, block: Tree) -> Any:
                 lambda x: cumulative(x) * jnp.exp(log_ratio), lambda x: log_rate(x) + log_ratio
             )
             changed = intensities | {name: scaled}
-            return log_probability(changed, block["events"]) - log_probability(
-                changed, block["entry"]
-            )
+            seen, entered = (log_probability(changed, block[x]) for x in ("events", "entry"))
+            return seen - entered
 
         return jax.jvp(since_entry, (0.0,), (1.0,))[1]
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jmjax import predictions
 from jmjax.data.cohort import Cohort
-from jmjax.data.formulas import columns_of
+from jmjax.data.formulas import Source, columns_of
 from jmjax.data.outcomes import ONSET
 from jmjax.errors import DataError
 from jmjax.fitting.resampling import collect
@@ -17,7 +17,6 @@ from jmjax.metrics.validation import outcomes
 from jmjax.models.mixture import Mixture
 from jmjax.predictions.intervals import Intervals, mixture_of, parameter_draws
 from jmjax.results.base import Result, normal_quantile
-from jmjax.results.fit import Fit
 from jmjax.simulation import simulate
 
 
@@ -42,7 +41,6 @@ def predictive(
     """
     mixture, cohort = mixture_of(fit), fit.training_cohort(cohort)
     draws = parameter_draws(fit, Intervals.of({"draws": replicates, "seed": seed, "level": level}))
-    draws = draws[1:] if isinstance(fit, Fit) else draws
     times = cohort.scores(list(mixture.model.links)).time
     cuts = np.unique(np.quantile(times, [1 / 3, 2 / 3])) if len(times) else times
     task = functools.partial(_replicate, fit, cohort, draws, cuts, design, seed)
@@ -75,35 +73,27 @@ def observed_and_expected(
     mixture, cohort = mixture_of(fit), fit.training_cohort(cohort)
     seen, markers = outcomes(cohort), np.array(list(mixture.model.links))
     scores = cohort.scores(list(markers))
-    onset = (
-        seen["time"].where(seen["status"] == [*mixture.exits, ONSET].index(ONSET) + 1).to_numpy()
-    )
+    code = mixture.exits.index(ONSET) + 1 if ONSET in mixture.exits else np.nan
+    onset = seen["time"].where(seen["status"] == code).to_numpy()
     rows = scores.time <= onset[scores.subject]
     if not rows.any():
         raise DataError("No subject has both an onset and a score before it.")
-    needed = {name for design in mixture.designs.values() for name in columns_of(design.formula)}
-    source = cohort.visit_source(scores.visit[rows])
-    profiles = pd.DataFrame(
-        {x: source.column(x).to_numpy() for x in needed | {str(mixture.columns.time)}}
-    )
-    profiles["onset time"] = onset[scores.subject[rows]]
-    means = predictions.score_curve(fit, profiles, onset="onset time", intervals=None)["mean"]
+    source, marker = cohort.visit_source(scores.visit[rows]), scores.marker[rows]
+    means = _means_given_onset(fit, source, onset[scores.subject[rows]])
     table = pd.DataFrame(
         {
-            "marker": markers[scores.marker[rows]],
+            "marker": markers[marker],
             "time": (scores.time - seen["entry"].to_numpy()[scores.subject])[rows].round(9),
             "score": scores.value[rows],
-            "expected": means.to_numpy().reshape(-1, len(markers))[
-                np.arange(rows.sum()), scores.marker[rows]
-            ],
+            "expected": means[np.arange(len(means)), marker],
             **({by: source.column(by).to_numpy()} if by else {}),
         }
     )
-    stage = (
-        pd.qcut(table["time"], bins, duplicates="drop")
-        if np.ndim(bins) == 0
-        else pd.cut(table["time"], bins)
-    )
+    if np.ndim(bins):
+        stage = pd.cut(table["time"], bins, include_lowest=True)
+    else:  # by rank, so that a single distinct time is one group and not none
+        earlier = table["time"].rank(method="min") - 1
+        stage = earlier * bins // len(table)
     groups = table.groupby(["marker", *([by] if by else []), stage.rename("stage")], observed=True)
     summary = groups.agg(
         time=("time", "mean"),
@@ -114,6 +104,16 @@ def observed_and_expected(
     margin = normal_quantile(level) * groups["score"].sem()
     summary = summary.assign(lower=summary["observed"] - margin, upper=summary["observed"] + margin)
     return summary.droplevel("stage").reset_index()
+
+
+def _means_given_onset(fit: Result, visits: Source, onset: np.ndarray) -> np.ndarray:
+    """``[visit, marker]``."""
+    mixture = fit.mixture
+    needed = {name for design in mixture.designs.values() for name in columns_of(design.formula)}
+    profiles = {x: visits.column(x).to_numpy() for x in needed | {str(mixture.columns.time)}}
+    profiles["onset time"] = onset
+    means = predictions.score_curve(fit, profiles, onset="onset time", intervals=None)["mean"]
+    return means.to_numpy().reshape(len(onset), -1)
 
 
 def _replicate(

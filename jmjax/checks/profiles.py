@@ -34,9 +34,8 @@ def profile_intervals(
     if not isinstance(fit, Fit) or not fit.converged or fit.errors == "sandwich":
         raise ModelError("Profiles need a fit that converged, with errors='model'.")
     summary, cohort = fit.summary(level), fit.own_cohort(cohort)
-    chosen = (
-        list(summary.index) if names is None else [names] if isinstance(names, str) else list(names)
-    )
+    names = summary.index if names is None else names
+    chosen = [names] if isinstance(names, str) else list(names)
     fit.mixture.naming.check(dict.fromkeys(chosen, 1.0))
     likelihood, z = Likelihood(fit.mixture, cohort), normal_quantile(level)
     table = summary.loc[chosen, ["estimate", "lower", "upper"]]
@@ -56,12 +55,8 @@ def _limit(fit: Fit, cohort: Cohort, likelihood: Likelihood, name: str, target: 
         return estimate * np.exp(step / estimate) if positive else estimate + step
 
     # Distances are in standard errors, along which the root of the deviance is nearly straight.
-    (near, near_root), (far, far_root), theta, distance = (
-        (0.0, 0.0),
-        (np.inf, np.inf),
-        fit.theta,
-        height / 2,
-    )
+    near, near_root, far, far_root = 0.0, 0.0, np.inf, np.inf
+    theta, distance = fit.theta, height / 2
     for _ in range(40):
         constraints = constraints_for(fit.mixture, fit.fixed | {name: value(distance)})
         run = Search(fit.mixture, cohort, constraints=constraints).climber(likelihood)(theta)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -23,6 +23,7 @@ from jmjax.numerics.compiling import compiled, numerical
 from jmjax.optimize.marquardt import marquardt
 from jmjax.optimize.objective import FLAT, Derivatives, Problem, Run
 from jmjax.predictions.inputs import Profiles
+from jmjax.predictions.intervals import stacked
 
 STRENGTHS = 10.0 ** np.arange(3, -4.1, -0.5)  # tried, relative to each transition's own scale
 
@@ -62,52 +63,74 @@ def penalised_hazard(
     """
     check_cohort(cohort)
     span, names = events_of(cohort).span, getattr(cohort.columns.outcome, "transitions", ())
-    if penalties is not None and set(penalties) != set(names):
-        raise ModelError(f"penalties must give a value for each of {names}.")
-    hazard = Splines(
-        covariates, np.linspace(*span, knots).tolist() if isinstance(knots, int) else knots
-    )
+    if penalties is not None and not (
+        set(penalties) == set(names) and all(0 <= x < np.inf for x in penalties.values())
+    ):
+        raise ModelError(f"penalties must give a value of 0 or more for each of {names}.")
+    if isinstance(knots, int | np.integer):
+        knots = np.linspace(*span, knots).tolist()
+    hazard = Splines(covariates, knots)
     mixture = bind(LatentClassModel(hazards=dict.fromkeys(names, hazard)), cohort)
-    likelihood, roughness = Likelihood(mixture, cohort), _roughness(np.array(hazard.knots))
-
-    def climb(kappa: dict[str, float], start: np.ndarray) -> tuple[float, Run, dict[str, float]]:
-        matrices = {name: value * roughness for name, value in kappa.items()}
-
-        def derivatives(theta: np.ndarray, order: int) -> Derivatives:
-            at, (value, gradient, hessian) = (
-                likelihood.derivatives(theta),
-                jax.device_get(_penalty(mixture, theta, matrices)),
-            )
-            return Derivatives(at.value - value, at.gradient - gradient, at.hessian - hessian)
-
-        run = marquardt(Problem(derivatives), start, 300)
-        if run.failure:
-            return -np.inf, run, kappa
-        scores = likelihood.scores(run.theta)
-        centred = (scores - scores.mean(0)) * np.sqrt(likelihood.weights)[:, None]
-        optimism = (centred @ _covariance(run) * centred).sum()
-        return likelihood.values(run.theta) @ likelihood.weights - optimism, run, kappa
-
-    # At this kappa, a bump the size of the rough baseline costs about one unit of log-likelihood.
-    rough = {x: y.constants["baseline"]["rough"].mean() for x, y in mixture.transitions.items()}
-    scales = {name: 1 / (size**2 * np.diag(roughness).min()) for name, size in rough.items()}
-    best = climb(scales if penalties is None else dict(penalties), np.zeros(mixture.space.size))
-    for name in names if penalties is None else ():
-        tried = [climb(best[2] | {name: scales[name] * x}, 0.9 * best[1].theta) for x in STRENGTHS]
-        best = max(best, *tried, key=lambda found: found[0])
-    _, run, kappa = best
+    penalised = _Penalised(Likelihood(mixture, cohort), _roughness(np.array(hazard.knots)))
+    _, run, kappa = (
+        penalised.choose()
+        if penalties is None
+        else penalised.climb(dict(penalties), np.zeros(mixture.space.size))
+    )
     if run.failure:
         raise ModelError(f"The penalised fit did not converge: {run.failure}. Try fewer knots.")
 
     values = dict(zip(mixture.naming.names, mixture.describe(run.theta)[0], strict=True))
-    fit = replace(
-        estimate(mixture, cohort, fixed=values), theta=run.theta, theta_covariance=_covariance(run)
-    )
+    fit = estimate(mixture, cohort, fixed=values)
+    fit = replace(fit, theta=run.theta, theta_covariance=_covariance(run))
     tables = {
         x: predictions.hazard(fit, profiles, times, x, **options).assign(penalty=kappa[x])
         for x in names
     }
-    return pd.concat(tables, names=["transition"]).reset_index(0).reset_index(drop=True)
+    return stacked(tables, "transition")
+
+
+class _Smoothed(NamedTuple):
+    cross_validated: float
+    run: Run
+    kappa: dict[str, float]
+
+
+class _Penalised(NamedTuple):
+    likelihood: Likelihood
+    roughness: np.ndarray
+
+    def climb(self, kappa: dict[str, float], start: np.ndarray) -> _Smoothed:
+        """The maximum at these penalties."""
+        likelihood, matrices = self.likelihood, {x: y * self.roughness for x, y in kappa.items()}
+
+        def derivatives(theta: np.ndarray, order: int) -> Derivatives:
+            at = likelihood.derivatives(theta)
+            value, gradient, hessian = jax.device_get(_penalty(likelihood.mixture, theta, matrices))
+            return Derivatives(at.value - value, at.gradient - gradient, at.hessian - hessian)
+
+        run = marquardt(Problem(derivatives), start, 300)
+        if run.failure:
+            return _Smoothed(-np.inf, run, kappa)
+        scores = likelihood.scores(run.theta)
+        centred = (scores - scores.mean(0)) * np.sqrt(likelihood.weights)[:, None]
+        optimism = (centred @ _covariance(run) * centred).sum()
+        return _Smoothed(likelihood.values(run.theta) @ likelihood.weights - optimism, run, kappa)
+
+    def choose(self) -> _Smoothed:
+        """The penalties that cross-validate best, found for one transition at a time."""
+        mixture, least = self.likelihood.mixture, np.diag(self.roughness).min()
+        # At this kappa, a bump the size of the rough baseline costs about 1 in log-likelihood.
+        scales = {
+            name: 1 / (x.constants["baseline"]["rough"].mean() ** 2 * least)
+            for name, x in mixture.transitions.items()
+        }
+        best = self.climb(scales, np.zeros(mixture.space.size))
+        for name, scale in scales.items():
+            start = 0.9 * best.run.theta  # a weight that has reached 0 could not leave it
+            tried = [self.climb(best.kappa | {name: scale * x}, start) for x in STRENGTHS]
+            best = max(best, *tried, key=lambda found: found.cross_validated)
+        return best
 
 
 def _roughness(knots: np.ndarray) -> np.ndarray:

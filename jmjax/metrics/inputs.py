@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jmjax.errors import DataError, ModelError, first_few
+from jmjax.results.base import normal_quantile
 
 
 def refuse(bad: np.ndarray, problem: str, ids: pd.Index | None = None) -> None:
@@ -61,8 +62,7 @@ def check_options(cause: int, level: float) -> None:
     """Refuse a cause that cannot be a status code, and a level that is not a share."""
     if not isinstance(cause, Integral) or cause < 1:
         raise ModelError(f"cause must be an event's status code 1, 2, ..., not {cause!r}.")
-    if not 0 < level < 1:
-        raise ModelError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    normal_quantile(level)
 
 
 def checked_arrays(

@@ -1,7 +1,9 @@
 """Standard errors, confidence limits and simultaneous bands from influence values."""
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+
+from jmjax.predictions.intervals import PROBABILITY, limits_within
+from jmjax.results.base import normal_quantile
 
 BAND_DRAWS = 20_000  # leaves a Monte Carlo error of about 0.01 on a 95% critical value
 
@@ -12,18 +14,13 @@ def standard_error(influence: np.ndarray) -> float:
     return float(influence.std(ddof=1) / np.sqrt(n)) if n > 1 else np.nan
 
 
-def pointwise_critical_value(level: float) -> float:
-    """How many standard errors a two-sided interval reaches on each side."""
-    return float(ndtri((1 + level) / 2))
-
-
 def simultaneous_critical_value(influence: np.ndarray, level: float, seed: int) -> float:
     """The quantile of ``max |Z|``, with Z normal and correlated as the rows of `influence` are.
 
     That is the law which Gaussian multipliers on the subjects give (Blanche et al., 2015),
     without a draw for every subject. Rows that are NaN or all zero have no part in it.
     """
-    pointwise = pointwise_critical_value(level)
+    pointwise = normal_quantile(level)
     varying = influence[np.linalg.norm(influence, axis=1) > 0]
     if len(varying) < 2:
         return pointwise
@@ -37,10 +34,8 @@ def simultaneous_critical_value(influence: np.ndarray, level: float, seed: int) 
 
 def probability_limits(estimate: float, se: float, critical: float) -> tuple[float, float]:
     """Limits that are symmetric on the logit scale, and so stay between 0 and 1."""
-    if not 0 < estimate < 1:
-        return estimate, estimate
-    reach = critical * se / (estimate * (1 - estimate))
-    return float(expit(logit(estimate) - reach)), float(expit(logit(estimate) + reach))
+    lower, upper = limits_within(np.asarray(estimate), np.asarray(critical * se), *PROBABILITY)
+    return float(lower), float(upper)
 
 
 def difference_limits(estimate: float, se: float, critical: float) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Accuracy of several models over landmarks, with paired differences and simultaneous bands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, groupby
 
 import numpy as np
@@ -57,14 +57,18 @@ def landmark_accuracy(
     Accuracy
     """
     check_options(cause, level)
+    return score_samples(landmark_samples(risks, outcomes, cause), level, seed)
+
+
+def score_samples(all_samples: Iterable[Sample], level: float, seed: int) -> Accuracy:
+    """`landmark_accuracy` on samples that are in order of horizon."""
     rows, difference_rows = [], []
-    all_samples = landmark_samples(risks, outcomes, cause)
     for _, same_horizon in groupby(all_samples, key=lambda sample: sample.horizon):
         samples = list(same_horizon)
         for metric in METRICS:
             curves = {
                 model: [measure(metric, at.risks[model], at.window, level) for at in samples]
-                for model in risks
+                for model in samples[0].risks
             }
             for model, curve in curves.items():
                 rows += [{"model": model, **row} for row in _rows(curve, samples, level, seed)]

@@ -6,14 +6,10 @@ from scipy.special import ndtr
 
 from jmjax.errors import DataError
 from jmjax.metrics.inputs import check_probabilities, checked_arrays
-from jmjax.metrics.intervals import (
-    difference_limits,
-    pointwise_critical_value,
-    probability_limits,
-    standard_error,
-)
+from jmjax.metrics.intervals import difference_limits, probability_limits, standard_error
 from jmjax.metrics.results import Difference, Measure
 from jmjax.metrics.window import Window
+from jmjax.results.base import normal_quantile
 
 
 def auc(
@@ -122,7 +118,7 @@ def difference(a: Measure, b: Measure) -> Difference:
     estimate, influence = a.estimate - b.estimate, a.influence - b.influence
     influence.flags.writeable = False
     se = standard_error(influence)
-    lower, upper = difference_limits(estimate, se, pointwise_critical_value(a.level))
+    lower, upper = difference_limits(estimate, se, normal_quantile(a.level))
     p = float(estimate == 0 if se == 0 else 2 * ndtr(-abs(estimate) / se))
     return Difference(a.metric, estimate, se, lower, upper, a.level, p, a.reason, influence)
 
@@ -136,7 +132,7 @@ def measure(metric: str, risk: np.ndarray, window: Window, level: float) -> Meas
     influence.flags.writeable = False
     estimate = float(np.clip(estimate, 0, 1))  # the weights average 1 only up to rounding
     se = standard_error(influence)
-    lower, upper = probability_limits(estimate, se, pointwise_critical_value(level))
+    lower, upper = probability_limits(estimate, se, normal_quantile(level))
     return Measure(
         metric,
         estimate,

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from jmjax.errors import DataError, ModelError
 from jmjax.metrics.inputs import check_probabilities, checked_arrays
-from jmjax.metrics.intervals import pointwise_critical_value, probability_limits, standard_error
+from jmjax.metrics.intervals import probability_limits, standard_error
 from jmjax.metrics.window import Window
+from jmjax.results.base import normal_quantile
 
 
 def calibration(
@@ -70,5 +71,5 @@ def _incidence(window: Window, level: float) -> tuple[float, float, float]:
         limit = ((1 - level) / 2) ** (1 / np.count_nonzero(~window.lost))
         return (1.0, limit, 1.0) if window.case.any() else (0.0, 0.0, 1 - limit)
     observed, influence = window.mean(window.case)
-    critical = pointwise_critical_value(level)
+    critical = normal_quantile(level)
     return observed, *probability_limits(observed, standard_error(influence), critical)

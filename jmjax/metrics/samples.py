@@ -1,6 +1,6 @@
 """From tables of risks and outcomes to the sample at risk at each landmark."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +16,7 @@ from jmjax.metrics.inputs import (
     status_codes,
 )
 from jmjax.metrics.window import Window
-
-# Times this close, relative to their size, are one time: 70.1 + 5.2 - 70.1 is not 5.2 in floats.
-ROUNDING = 1e-12
+from jmjax.predictions.inputs import ROUNDING
 
 
 @dataclass(frozen=True)
@@ -33,20 +31,35 @@ class Sample:
 
 
 def landmark_samples(
-    risks: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame, cause: int
+    risks: Mapping[str, pd.DataFrame],
+    outcomes: pd.DataFrame,
+    cause: int,
+    windows: Iterable[tuple[float, float]] | None = None,
+    since_entry: bool = False,
 ) -> Iterator[Sample]:
-    """A sample for each horizon and landmark that any model has, in that order."""
+    """A sample for each (horizon, landmark) of `windows`, or else for each that any model has.
+
+    With `since_entry`, landmarks count from entry whatever the tables' ``start`` says.
+    """
     if not isinstance(risks, Mapping) or not risks:
         raise DataError('risks must map names to tables, such as {"my model": table}.')
     ids, entry, time, status = _read_outcomes(outcomes)
     by_model = {model: _read_risks(model, table, ids) for model, table in risks.items()}
     absent = np.full((2, len(ids)), np.nan)
 
-    for horizon, landmark in sorted(set().union(*by_model.values())):
+    if windows is None:
+        for model in (model for model, by_window in by_model.items() if not by_window):
+            raise DataError(f"The table of model {model!r} has no rows.")
+        windows = set().union(*by_model.values())
+
+    for horizon, landmark in sorted(set(windows)):
+        check_horizon(horizon)
         place = f"at landmark {landmark:g}, horizon {horizon:g}"
         starts, values = np.stack(
             [by_window.get((horizon, landmark), absent) for by_window in by_model.values()], axis=1
         )
+        if since_entry:
+            starts[:] = entry + landmark
         start = _common_start(starts, landmark, entry)
         tolerance = ROUNDING * (np.abs(start).max() + horizon)
         disagree = (np.abs(starts - start) > tolerance).any(axis=0)
@@ -70,12 +83,12 @@ def _check_table(table: pd.DataFrame, name: str, columns: list[str]) -> None:
         raise DataError(f"{name} must be a DataFrame, not {type(table).__name__}.")
     if missing := [column for column in columns if column not in table]:
         raise DataError(f"{name} lacks {', '.join(missing)}. It needs {', '.join(columns)}.")
-    if table.empty:
-        raise DataError(f"{name} has no rows.")
 
 
 def _read_outcomes(outcomes: pd.DataFrame) -> tuple[pd.Index, np.ndarray, np.ndarray, np.ndarray]:
     _check_table(outcomes, "outcomes", ["id", "entry", "time", "status"])
+    if outcomes.empty:
+        raise DataError("outcomes has no rows.")
     ids = pd.Index(outcomes["id"])
     refuse(ids.isna(), "id is missing in outcomes")
     refuse(ids.duplicated(), "outcomes must have one row a subject, but repeats some", ids)
@@ -99,7 +112,6 @@ def _read_risks(
 
     by_window = {}
     for (horizon, landmark), rows in pd.DataFrame(keys).groupby(list(keys)).indices.items():
-        check_horizon(horizon)
         known = rows[subject[rows] >= 0]
         repeated = np.bincount(subject[known], minlength=len(ids)) > 1
         problem = f"The table of {name} repeats rows at landmark {landmark:g}, horizon {horizon:g}"

@@ -1,6 +1,8 @@
 """Scoring fitted models on a cohort, directly or by cross-validation."""
 
 import functools
+import itertools
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
@@ -10,9 +12,12 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import ONSET, IllnessDeath
-from jmjax.errors import ModelError, suggestion
+from jmjax.errors import FitWarning, ModelError, suggestion
 from jmjax.fitting.estimate import estimate
-from jmjax.metrics.landmarks import Accuracy, landmark_accuracy
+from jmjax.metrics.inputs import check_options
+from jmjax.metrics.landmarks import score_samples
+from jmjax.metrics.results import Accuracy
+from jmjax.metrics.samples import landmark_samples
 from jmjax.models.binding import Model, bind, check_cohort
 from jmjax.models.mixture import Mixture
 from jmjax.models.transitions import events_of
@@ -34,10 +39,8 @@ def outcomes(cohort: Cohort, death_gap: float = 2.0) -> pd.DataFrame:
     if isinstance(cohort.columns.outcome, IllnessDeath):
         ill, dead = status == 1, events.died & (events.end - events.last_healthy < death_gap)
         middle = (events.last_healthy + events.left) / 2
-        time, status = (
-            np.select([ill, dead], [middle, events.end], events.last_healthy),
-            np.select([ill, dead], [1, 2]),
-        )
+        time = np.select([ill, dead], [middle, events.end], events.last_healthy)
+        status = np.select([ill, dead], [1, 2])
     return pd.DataFrame({"id": cohort.ids, "entry": events.entry, "time": time, "status": status})
 
 
@@ -70,27 +73,20 @@ def accuracy(
         The coverage of intervals and bands, and the seed for the bands.
     """
     seen = outcomes(cohort, death_gap)
-    exits = getattr(cohort.columns.outcome, "exits", ())
-    if cause not in exits:
-        raise ModelError(f"The outcome has no cause {cause!r}. {suggestion(cause, exits)}")
-    wanted = {
-        "landmark": inputs.times_of(landmarks, "landmarks"),
-        "horizon": inputs.times_of(horizon, "horizon", 0),
-    }
-    risks = {}
-    for name, model in (models if isinstance(models, Mapping) else {"model": models}).items():
-        if not isinstance(model, pd.DataFrame):
-            model = risk(
-                model, cohort, landmarks, horizon, cause, since_entry=since_entry, intervals=None
-            )
-        for column, values in wanted.items():
-            model = model[model[column].isin(values)] if column in model else model
-        if since_entry and {"id", "landmark"} <= set(model):
-            model = model.assign(
-                start=model["id"].map(seen.set_index("id")["entry"]) + model["landmark"]
-            )
-        risks[name] = model
-    return landmark_accuracy(risks, seen, cause=exits.index(cause) + 1, level=level, seed=seed)
+    code, asked = _cause_code(cohort, cause), _windows(landmarks, horizon)
+    check_options(code, level)
+    if cohort.weights is not None:
+        warnings.warn("Accuracy counts each subject once, whatever their weight.", FitWarning, 2)
+
+    def risks_of(model: Result | pd.DataFrame) -> pd.DataFrame:
+        if isinstance(model, pd.DataFrame):
+            return model
+        return risk(model, cohort, **asked, cause=cause, since_entry=since_entry, intervals=None)
+
+    named = models if isinstance(models, Mapping) else {"model": models}
+    risks = {name: risks_of(model) for name, model in named.items()}
+    windows = itertools.product(asked["horizon"], asked["landmark"])
+    return score_samples(landmark_samples(risks, seen, code, windows, since_entry), level, seed)
 
 
 def cross_validate(
@@ -112,23 +108,42 @@ def cross_validate(
     whose fit fails has missing risks and the reason in ``failure``, and loses no other.
     """
     mixture = bind(model, cohort)
-    if not 2 <= folds <= len(cohort):
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= len(cohort):
         raise ModelError(f"folds must be from 2 to the number of subjects, not {folds!r}.")
+    _cause_code(cohort, cause)  # before the fits, which take long
+    windows = _windows(landmarks, horizon)
     # Dealing subjects out in order of their event spreads the cases evenly.
     order = np.lexsort((np.random.default_rng(seed).random(len(cohort)), events_of(cohort).cause))
     fold = np.argsort(order) % folds
-    asked = {"landmark": landmarks, "horizon": horizon, "cause": cause, "since_entry": since_entry}
+    asked = windows | {"cause": cause, "since_entry": since_entry}
     task = functools.partial(_held_out, mixture, cohort, fold, asked, starts, seed)
-    tables = []
+    tables, failures = [], []
     for k, table in enumerate(run_tasks(task, range(folds), executor)):
         if isinstance(table, Failure):
-            table = pd.DataFrame(
-                {"id": cohort.ids[fold == k], "risk": np.nan, "failure": table.reason}
-            )
+            failures.append(table.reason)
+            table, _ = inputs.each_subject(cohort.subset(fold == k), **windows)
+            table = table.assign(risk=np.nan, failure=failures[-1])
         tables.append(table.assign(fold=k + 1))
-    if not any("landmark" in table for table in tables):
-        raise ModelError(f"Every fold failed: {tables[0]['failure'].iloc[0]}")
+    if len(failures) == folds:
+        raise ModelError(f"Every fold failed: {failures[0]}")
+    if failures:
+        warnings.warn(f"{len(failures)} of {folds} folds failed: {failures[0]}", FitWarning, 2)
     return pd.concat(tables).sort_values("id", kind="stable", ignore_index=True)
+
+
+def _cause_code(cohort: Cohort, cause: str) -> int:
+    events_of(cohort)
+    exits = getattr(cohort.columns.outcome, "exits", ())
+    if cause not in exits:
+        raise ModelError(f"The outcome has no cause {cause!r}. {suggestion(cause, exits)}")
+    return exits.index(cause) + 1
+
+
+def _windows(landmarks: Any, horizon: Any) -> dict[str, Any]:
+    return {
+        "landmark": np.unique(inputs.times_of(landmarks, "landmarks")),
+        "horizon": np.unique(inputs.times_of(horizon, "horizon", 0)),
+    }
 
 
 def _held_out(

@@ -13,8 +13,9 @@ from jmjax.errors import DataError, ModelError, suggestion
 from jmjax.links import Identity
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.mixture import Mixture
+from jmjax.numerics.blocks import Rows
 from jmjax.predictions import expected, inputs
-from jmjax.predictions.intervals import evaluate, mixture_of, tidy
+from jmjax.predictions.intervals import Quantity, evaluate, mixture_of, tidy
 from jmjax.predictions.probabilities import Histories
 from jmjax.results.base import Result
 
@@ -63,14 +64,14 @@ def score_curve(
         ``class`` applies.
     """
     mixture = _with_markers(fit)
-    model, classes = mixture.model, inputs.class_numbers(mixture, by_class)
+    classes = inputs.class_numbers(mixture, by_class)
     if sum([onset is not None, changepoint is not None, by_class, healthy]) > 1:
         raise ModelError("Choose only one of onset, changepoint, by_class and healthy.")
-    if changepoint is not None and not isinstance(model, ChangePointModel):
+    if changepoint is not None and not isinstance(mixture.model, ChangePointModel):
         raise ModelError("A latent class model has no change point.")
     grid = inputs.Grid(mixture, profiles, onset=onset, changepoint=changepoint, time=times)
-    for name in ["onset"] * (onset is not None) + ["changepoint"] * (changepoint is not None):
-        if (grid[name] <= 0).any():
+    for name, given in (("onset", onset), ("changepoint", changepoint)):
+        if given is not None and (grid[name] <= 0).any():
             raise ModelError(f"{name} must be above 0.")
     if onset is not None:
         grid.table = grid.table[grid["time"] <= grid["onset"]]
@@ -86,19 +87,14 @@ def score_curve(
         arrays["at"] = inputs.as_rows(np.log(grid["changepoint"]))
     elif healthy:
         arrays["events"] = Histories(fit, 0).healthy(time)
-    elif (
-        onset is not None
-        and isinstance(model, ChangePointModel)
-        and model.link == Identity()
-        and not model.hazards
-    ):
+    elif onset is not None and _has_closed_form(mixture.model):
         quantity, arrays["onset_time"] = expected.GIVEN_ONSET_EXACTLY, inputs.as_rows(grid["onset"])
     elif onset is not None:
         arrays["events"] = Histories(fit, 0).leaves_at(grid["onset"], ONSET)
-    rows = inputs.without_visits(arrays, len(time), expected.score_grids(mixture))
-    low, high = expected.score_bounds(mixture)[:, marker]
-    table = tidy(grid.table, "mean", evaluate(fit, quantity, rows, options, (low, high)), **classes)
-    return table.assign(extrapolated=inputs.extrapolated(fit, table["time"].to_numpy()))
+    values = _scores(fit, quantity, inputs.without_visits(arrays, len(time)), marker, options)
+    table = tidy(grid.table, "mean", values, **classes)
+    used = [table[name].to_numpy() for name in ["time"] + ["onset"] * (onset is not None)]
+    return table.assign(extrapolated=inputs.extrapolated(fit, *used))
 
 
 def forecast(
@@ -119,28 +115,25 @@ def forecast(
     """
     mixture = _with_markers(fit)
     cohort = inputs.as_cohort(mixture, visits)
-    limit = np.full(
-        len(cohort), np.inf if landmark is None else inputs.times_of(landmark, "landmark")[0]
-    )
-    cohort, scores = inputs.known_by(mixture, cohort, limit)
+    limit = np.inf if landmark is None else inputs.one_time(landmark, "landmark")
+    well = np.full(len(cohort), limit)
+    cohort, scores = inputs.known_by(mixture, cohort, well)
     if landmark is None:
-        limit = mixture.entry_times(np.zeros(len(cohort)))
-        np.maximum.at(limit, scores.subject, scores.time)
-    table = inputs.crossed(
-        pd.DataFrame({"id": np.arange(len(cohort))}), time=inputs.times_of(times, "times")
-    )
+        well = mixture.entry_times(np.zeros(len(cohort)))
+        np.maximum.at(well, scores.subject, scores.time)
+    table, subject = inputs.each_subject(cohort, time=inputs.times_of(times, "times"))
     table, marker = _for_each_marker(mixture, table)
-    subject, time = table["id"].to_numpy(), table["time"].to_numpy()
+    subject, time = subject.repeat(len(mixture.model.links)), table["time"].to_numpy()
 
     rows = inputs.for_subjects(mixture.history_rows(cohort, scores), subject)
     source = _at_times(mixture, cohort.subject_source.take(subject), time, covariates or {})
     rows.subject["target"] = expected.target_arrays(mixture, source, time, marker)
     if mixture.exits:
-        rows.subject["events"] = Histories(fit, 0).healthy(limit[subject])
-    low, high = expected.score_bounds(mixture)[:, marker]
-    rows = replace(rows, shared=expected.score_grids(mixture))
-    table = tidy(table, "mean", evaluate(fit, expected.AVERAGED, rows, options, (low, high)))
-    return table.assign(id=cohort.ids[subject], extrapolated=inputs.extrapolated(fit, time))
+        rows.subject["events"] = Histories(fit, 0).healthy(well[subject])
+    if getattr(mixture.model, "degree", None) == 1:  # a broken stick has a kink there too
+        rows.subject["jump"] = inputs.as_rows(time.clip(1e-300))
+    table = tidy(table, "mean", _scores(fit, expected.AVERAGED, rows, marker, options))
+    return table.assign(extrapolated=inputs.extrapolated(fit, time))
 
 
 def residuals(fit: Result, visits: inputs.Subjects | None = None, **options: Any) -> pd.DataFrame:
@@ -151,12 +144,7 @@ def residuals(fit: Result, visits: inputs.Subjects | None = None, **options: Any
     """
     mixture = _with_markers(fit)
     cohort, rows = inputs.all_data(fit, visits)
-    scores, rows = (
-        cohort.scores(list(mixture.model.links)),
-        replace(rows, shared=expected.score_grids(mixture)),
-    )
-    if not len(scores.value):
-        raise DataError("These subjects have no scores.")
+    scores = cohort.scores(list(mixture.model.links))
     table = pd.DataFrame(
         {
             "id": cohort.ids[scores.subject],
@@ -165,14 +153,10 @@ def residuals(fit: Result, visits: inputs.Subjects | None = None, **options: Any
             "observed": scores.value,
         }
     )
-    low, high = expected.score_bounds(mixture)[:, scores.marker]
-    table = tidy(
-        table, "fitted", evaluate(fit, expected.AVERAGED, rows, options, (low, high), by_visit=True)
-    )
-    own, marginal = evaluate(
-        fit, expected.RESIDUALS, rows, options | {"intervals": None}, by_visit=True
-    )[0]
-    return table.assign(residual=own, marginal_residual=marginal)
+    fitted = _scores(fit, expected.AVERAGED, rows, scores.marker, options, by_visit=True)
+    no_limits = options | {"intervals": None}
+    own, marginal = evaluate(fit, expected.RESIDUALS, rows, no_limits, by_visit=True)[0]
+    return tidy(table, "fitted", fitted).assign(residual=own, marginal_residual=marginal)
 
 
 def link(
@@ -184,26 +168,43 @@ def link(
     if marker is not None and marker not in names:
         raise ModelError(f"The model has no marker {marker!r}. {suggestion(marker, names)}")
     for name in names if marker is None else [marker]:
-        constants, (low, high) = (
-            mixture.measurement.constants[name],
-            expected.score_bounds(mixture)[:, names.index(name)],
-        )
-        if np.isinf(low):
-            low, high = constants["centre"] + constants["spread"] * np.array([-3, 3])
-        at = np.linspace(low, high, 101) if scores is None else inputs.times_of(scores, "scores")
-        if (
-            np.isfinite(mixture.model.links[name].bounds(constants)[0])
-            and ((at < low) | (at > high)).any()
-        ):
-            raise DataError(f"The scores must be within the range of {name}, {low:g} to {high:g}.")
-        rows = inputs.without_visits(
-            {"one": np.ones((1, 1, 1))},
-            1,
-            {"designs": {name: expected.link_design(mixture, name, at)}},
-        )
+        at = _link_scores(mixture, name, scores)
+        shared = {"designs": {name: expected.link_design(mixture, name, at)}}
+        rows = inputs.without_visits({"one": np.ones((1, 1, 1))}, 1, shared)
         values = evaluate(fit, expected.LINK, rows, options)
         tables.append(tidy(pd.DataFrame({"marker": [name]}), "latent", values, score=list(at)))
     return pd.concat(tables, ignore_index=True)
+
+
+def _link_scores(mixture: Mixture, name: str, given: Any) -> np.ndarray:
+    """The scores given, or else a grid over the marker's range or its usual values."""
+    constants = mixture.measurement.constants[name]
+    low, high = mixture.model.links[name].bounds(constants)
+    if given is None and np.isinf(low):
+        return constants["centre"] + constants["spread"] * np.linspace(-3, 3, 101)
+    scores = np.linspace(low, high, 101) if given is None else inputs.times_of(given, "scores")
+    if ((scores < low) | (scores > high)).any():
+        raise DataError(f"The scores must be within the range of {name}, {low:g} to {high:g}.")
+    return scores
+
+
+def _scores(
+    fit: Result,
+    quantity: Quantity,
+    rows: Rows,
+    marker: np.ndarray,
+    options: dict[str, Any],
+    by_visit: bool = False,
+) -> np.ndarray:
+    """`evaluate` for expected scores, whose limits stay in their marker's range."""
+    low, high = expected.score_bounds(fit.mixture)[:, marker]
+    rows = replace(rows, shared=expected.score_grids(fit.mixture))
+    return evaluate(fit, quantity, rows, options, (low, high), by_visit)
+
+
+def _has_closed_form(model: Any) -> bool:
+    """Whether the change point is log-normal given onset, and the scores are linear in the mean."""
+    return isinstance(model, ChangePointModel) and model.link == Identity() and not model.hazards
 
 
 def _with_markers(fit: Result) -> Mixture:

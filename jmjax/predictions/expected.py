@@ -20,6 +20,7 @@ from jmjax.numerics.taylor import COMPONENT, linear
 from jmjax.parameters import Arrays
 from jmjax.predictions.inputs import as_rows
 from jmjax.predictions.intervals import Quantity
+from jmjax.predictions.probabilities import weighted_components
 
 SCORE_NODES = 96
 
@@ -57,10 +58,8 @@ def score_grids(mixture: Mixture) -> Tree:
     for name, (low, high) in zip(mixture.model.links, score_bounds(mixture).T, strict=True):
         if np.isfinite(low):
             nodes, weights = legendre(SCORE_NODES)
-            scores, own = (
-                low + (high - low) * nodes,
-                {"low": low, "weights": (high - low) * weights},
-            )
+            scores = low + (high - low) * nodes
+            own = {"low": low, "weights": (high - low) * weights}
         else:
             constants = mixture.measurement.constants[name]
             scores = constants["centre"] + constants["spread"] * np.arange(2.0)
@@ -112,10 +111,8 @@ def _averaged(mixture: Mixture, c: Arrays, block: Tree) -> Any:
     """Over the components, given any scores and events in the block."""
     if "at" in block:
         log_weight, at = mixture.at_changepoint(block["at"])  # type: ignore[attr-defined]
-    elif "links" in block:
-        log_weight, at = mixture.given_scores(c, block)
     else:
-        log_weight, at = mixture.components(c, block)
+        log_weight, at = weighted_components(mixture, c, block)
     if "events" in block:
         log_weight += events.log_probability(mixture.intensities(c, block, at), block["events"])
     each = _each_component(mixture, c, block, block.get("target", block), at)
@@ -128,14 +125,11 @@ def _each_class(mixture: Mixture, c: Arrays, block: Tree) -> Any:
 
 def _given_onset_exactly(mixture: Any, c: Arrays, block: Tree) -> Any:
     """The paper's closed form, from the truncated moments of tau, log-normal given onset."""
-    mean_tau, variance_tau = (
-        linear(c["changepoint"], block["changepoint"]),
-        jnp.exp(2 * c["changepoint/log_sd"]),
-    )
+    mean_tau = linear(c["changepoint"], block["changepoint"])
+    variance_tau = jnp.exp(2 * c["changepoint/log_sd"])
     gain = c["eta"] * variance_tau * jnp.exp(-2 * c["onset/marginal_log_sd"])
-    mean = mean_tau + gain * (
-        jnp.log(block["onset_time"]) - linear(c["onset/marginal"], block["onset/marginal"])
-    )
+    surprise = jnp.log(block["onset_time"]) - linear(c["onset/marginal"], block["onset/marginal"])
+    mean = mean_tau + gain * surprise
     variance, time = variance_tau * (1 - gain * c["eta"]), block["time"]
 
     def moment(power: int) -> Any:  # E[tau^power; tau < t]

@@ -1,7 +1,7 @@
 """New subjects and covariate profiles, as rows to predict for."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import jax
@@ -17,6 +17,7 @@ from jmjax.models.mixture import Mixture
 from jmjax.numerics.blocks import Rows, Tree
 from jmjax.results.base import Result
 
+ROUNDING = 1e-12  # relatively closer times are one time: 70.1 + 5.2 - 70.1 is not 5.2 in floats
 Subjects: TypeAlias = pd.DataFrame | Cohort
 Profiles: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
 
@@ -40,10 +41,8 @@ def as_cohort(
     if not markers and columns.time not in data:
         return Cohort(subjects=data, id=columns.id)
     counted = columns.time in data and data[columns.time].dtype.kind in "iuf"  # already in years
-    zero, order = (
-        None if counted else columns.time_zero,
-        columns.day_first if day_first is None else day_first,
-    )
+    zero = None if counted else columns.time_zero
+    order = columns.day_first if day_first is None else day_first
     return Cohort(data, subjects, id=columns.id, time=columns.time, time_zero=zero, day_first=order)
 
 
@@ -80,7 +79,7 @@ def known_by(mixture: Mixture, cohort: Cohort, limit: np.ndarray) -> tuple[Cohor
 
 def is_after(times: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """Later by more than rounding: a visit at entry + 5 is not after a landmark of 5 years."""
-    return times > limit + 1e-12 * np.abs(limit)
+    return times > limit + ROUNDING * np.abs(limit)
 
 
 def for_subjects(rows: Rows, subjects: np.ndarray, count: np.ndarray | None = None) -> Rows:
@@ -113,6 +112,21 @@ def times_of(values: Any, name: str, least: float = -np.inf) -> np.ndarray:
     return times
 
 
+def one_time(value: Any, name: str) -> float:
+    """One finite number."""
+    times = times_of(value, name)
+    if len(times) > 1:
+        raise ModelError(f"{name} must be one number; got {value!r}.")
+    return times[0]
+
+
+def each_subject(cohort: Cohort, **columns: Any) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each ``id`` with each value of the columns, and each row's place among the subjects."""
+    table = crossed(pd.DataFrame({"id": np.arange(len(cohort))}), **columns)
+    subject = table["id"].to_numpy()
+    return table.assign(id=cohort.ids[subject]), subject
+
+
 def crossed(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
     """Each row with each value of each new column."""
     for name, values in columns.items():
@@ -129,34 +143,19 @@ class Grid:
         given: Any = {} if profiles is None else profiles
         if not isinstance(given, pd.DataFrame | Mapping):
             raise DataError(f"profiles must be a table, or like {{'CEP': [0, 1]}}; got {given!r}.")
-        self._time = mixture.columns.time
-        self._derived: dict[str, Callable[[Any], Any]] = {
-            k: x for k, x in given.items() if callable(x)
-        }
-        plain = {k: x for k, x in given.items() if not callable(x)}
-        try:
-            rows = max((len(x) for x in plain.values() if np.ndim(x)), default=1)
-            table = pd.DataFrame(
-                {k: list(x) if np.ndim(x) else x for k, x in plain.items()}, range(rows)
-            )
-        except ValueError:
-            raise DataError("Each list in profiles needs one value for each profile.") from None
-        if not len(table):
-            raise DataError("profiles has no rows.")
+        self._time = mixture.columns.time or "time"
+        self._derived = {name: x for name, x in given.items() if callable(x)}
+        self.table = _profile_table({name: x for name, x in given.items() if not callable(x)})
         for name, values in crossing.items():
             if name == "time" and values is None:
                 values = self._time  # each profile brings its own
             if isinstance(values, str):
-                if values not in table:
+                if values not in self.table:
                     raise DataError(f"Give the {name}s, or a column {values!r} in profiles.")
-                own = times_of(table.pop(values), values)
-                table[name] = own
+                self.table[name] = times_of(self.table.pop(values), values)
             elif values is not None:
-                table = crossed(
-                    table.drop(columns=[self._time] * (name == "time"), errors="ignore"),
-                    **{name: times_of(values, name)},
-                )
-        self.table = table
+                others = self.table.drop(columns=[self._time] * (name == "time"), errors="ignore")
+                self.table = crossed(others, **{name: times_of(values, name)})
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.table[name].to_numpy(float)
@@ -182,6 +181,16 @@ class Grid:
         return self.table[name]
 
 
+def _profile_table(columns: dict[str, Any]) -> pd.DataFrame:
+    lengths = {len(x) for x in columns.values() if np.ndim(x)}
+    if len(lengths) > 1:
+        raise DataError("Each list in profiles needs one value for each profile.")
+    if lengths == {0}:
+        raise DataError("profiles has no rows.")
+    unindexed = {name: list(x) if np.ndim(x) else x for name, x in columns.items()}
+    return pd.DataFrame(unindexed, range(max(lengths, default=1)))
+
+
 def extrapolated(result: Result, *times: np.ndarray) -> np.ndarray:
     """Where any of the times is outside those of the training data."""
     low, high = result.sample.time_range
@@ -198,6 +207,5 @@ def class_numbers(mixture: Mixture, by_class: bool = True) -> dict[str, list[int
 def all_data(fit: Result, data: Subjects | None) -> tuple[Cohort, Rows]:
     """The subjects' scores and, from a cohort that has them, their events."""
     cohort = fit.training_cohort() if data is None else as_cohort(fit.mixture, data)
-    return cohort, fit.mixture.history_rows(cohort) if cohort.events is None else fit.mixture.rows(
-        cohort
-    )
+    rows = fit.mixture.history_rows if cohort.events is None else fit.mixture.rows
+    return cohort, rows(cohort)

@@ -21,6 +21,7 @@ from jmjax.results.base import Result, normal_quantile
 from jmjax.results.fit import Fit
 
 REAL, POSITIVE, PROBABILITY = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
+Summary = Callable[[Tree], tuple[Any, Any]]  # a block's values, and their limits or standard errors
 LEAST_VISITS = 8  # so that most new patients share one compiled shape
 
 
@@ -47,6 +48,11 @@ class Intervals:
     draws: int = 500
     seed: int = 0
 
+    @property
+    def tails(self) -> list[float]:
+        """The quantiles at the limits."""
+        return [(1 - self.level) / 2, (1 + self.level) / 2]
+
     @classmethod
     def of(cls, options: dict[str, Any]) -> "Intervals":
         """Check a prediction's keywords."""
@@ -54,7 +60,8 @@ class Intervals:
         for name in options.keys() - known:
             raise ModelError(f"There is no option {name!r}. {suggestion(name, known)}")
         chosen = cls(**options)
-        if chosen.intervals not in ("delta", "draws", None) or chosen.draws < 2:
+        enough = isinstance(chosen.draws, int | np.integer) and chosen.draws >= 2
+        if chosen.intervals not in ("delta", "draws", None) or not enough:
             raise ModelError("intervals must be 'delta', 'draws' or None, with at least 2 draws.")
         normal_quantile(chosen.level)
         return chosen
@@ -94,47 +101,68 @@ def evaluate(
     With `by_visit`, the quantity is ``[value, visit, row]`` and the result ``[3, value, visit]``.
     """
     chosen, mixture = Intervals.of(options), jax.device_put(result.mixture)
-    delta = isinstance(result, Fit) and chosen.intervals == "delta"
-    draws = (
-        None
-        if isinstance(result, Fit) and chosen.intervals != "draws"
-        else parameter_draws(result, chosen)
-    )
+    # A fit that did not converge has no covariance, which the delta method passes on as NaN.
+    method = chosen.intervals if result.converged else chosen.intervals and "delta"
+    if not isinstance(result, Fit):
+        summarise = _over_posterior
+    else:
+        summarise = {"delta": _by_delta, "draws": _over_normal_draws, None: _at_estimate}[method]
+    table = _by_blocks(summarise(result, mixture, quantity, chosen), rows, mixture.slots, by_visit)
+    table[0] = table[0].clip(*bounds)
+    if summarise is _by_delta:
+        table[1:] = limits_within(table[0], normal_quantile(chosen.level) * table[1], *bounds)
+    return table.clip(*bounds)
 
-    def one(block: Tree) -> Any:
-        if delta:
-            return _delta(quantity, mixture, result.theta, result.theta_covariance, block)
-        if draws is None:
-            return _at_draws(quantity, mixture, result.theta[None], block), np.nan
+
+def _at_estimate(fit: Any, mixture: Mixture, quantity: Quantity, chosen: Intervals) -> Summary:
+    return lambda block: (_at_draws(quantity, mixture, fit.theta[None], block), np.nan)
+
+
+def _by_delta(fit: Any, mixture: Mixture, quantity: Quantity, chosen: Intervals) -> Summary:
+    return functools.partial(_delta, quantity, mixture, fit.theta, fit.theta_covariance)
+
+
+def _over_normal_draws(
+    fit: Any, mixture: Mixture, quantity: Quantity, chosen: Intervals
+) -> Summary:
+    draws = np.vstack([fit.theta, parameter_draws(fit, chosen)])
+
+    def summary(block: Tree) -> tuple[Any, Any]:
         values = np.asarray(_at_draws(quantity, mixture, draws, block))
-        tails = [(1 - chosen.level) / 2, (1 + chosen.level) / 2]
-        if isinstance(result, Fit):  # a wild draw may be outside what a link can compute
-            values, centre = np.where(np.isnan(values), values[0], values)[1:], values[0]
-        else:
-            centre = values.mean(0)
-        return centre, np.quantile(values, tails, axis=0) if chosen.intervals else np.nan
+        # A wild draw may be outside what a link can compute.
+        drawn = np.where(np.isnan(values[1:]), values[0], values[1:])
+        return values[0], np.quantile(drawn, chosen.tails, axis=0)
 
-    table = np.zeros((3, 0, 0))
-    for bucket in blocks.cut(rows, mixture.slots, LEAST_VISITS):
-        for places, (value, spread) in zip(
-            bucket.subjects, list(map(one, bucket.each())), strict=True
-        ):
-            value = np.asarray(value)
+    return summary
+
+
+def _over_posterior(
+    posterior: Any, mixture: Mixture, quantity: Quantity, chosen: Intervals
+) -> Summary:
+    draws = parameter_draws(posterior, chosen)
+
+    def summary(block: Tree) -> tuple[Any, Any]:
+        values = np.asarray(_at_draws(quantity, mixture, draws, block))
+        limits = np.quantile(values, chosen.tails, axis=0) if chosen.intervals else np.nan
+        return values.mean(0), limits
+
+    return summary
+
+
+def _by_blocks(summary: Summary, rows: Rows, slots: int, by_visit: bool) -> np.ndarray:
+    """Each block's summary, put back in the order of the rows or of their visits."""
+    found, order = [], []
+    for bucket in blocks.cut(rows, slots, LEAST_VISITS):
+        dispatched = list(map(summary, bucket.each()))  # all of them, before waiting for any
+        for places, (value, spread) in zip(bucket.subjects, dispatched, strict=True):
+            value, kept = np.asarray(value), places >= 0
             both = np.stack([value, *np.broadcast_to(spread, (2, *value.shape))])
-            kept = places >= 0
             if by_visit:
                 offsets = np.arange(value.shape[-2])[:, None]
                 kept, places = kept & (offsets < rows.count[places]), rows.first[places] + offsets
-            both = both.reshape(3, -1, *kept.shape)
-            if not table.size:
-                table = np.empty(
-                    (3, both.shape[1], rows.count.sum() if by_visit else len(rows.count))
-                )
-            table[:, :, places[kept]] = both[:, :, kept]
-    table[0] = table[0].clip(*bounds)
-    if delta:
-        table[1:] = _limits(table[0], normal_quantile(chosen.level) * table[1], *bounds)
-    return table.clip(*bounds)
+            found.append(both.reshape(3, -1, *kept.shape)[:, :, kept])
+            order.append(places[kept])
+    return np.concatenate(found, axis=2)[:, :, np.argsort(np.concatenate(order))]
 
 
 def tidy(table: pd.DataFrame, name: str, values: np.ndarray, **labels: list[Any]) -> pd.DataFrame:
@@ -146,17 +174,21 @@ def tidy(table: pd.DataFrame, name: str, values: np.ndarray, **labels: list[Any]
     return table.reset_index(drop=True).assign(**{name: estimate}, lower=lower, upper=upper)
 
 
+def stacked(tables: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
+    """One table under another, with their names in a first column."""
+    return pd.concat(tables, names=[column]).reset_index(0).reset_index(drop=True)
+
+
 def parameter_draws(result: Any, chosen: Intervals) -> np.ndarray:
-    """Values of theta; for a fit, the estimate comes first."""
+    """Values of theta, from a posterior or from a fit's normal approximation."""
     if not isinstance(result, Fit):
         return result.thinned(chosen.draws)
     variances, directions = np.linalg.eigh(np.nan_to_num(result.theta_covariance))
     normal = np.random.default_rng(chosen.seed).normal(size=(chosen.draws, len(variances)))
-    drawn = result.theta + normal * np.sqrt(variances.clip(0)) @ directions.T
-    return np.vstack([result.theta, drawn])
+    return result.theta + normal * np.sqrt(variances.clip(0)) @ directions.T
 
 
-def _limits(value: np.ndarray, margin: np.ndarray, low: Any, high: Any) -> np.ndarray:
+def limits_within(value: np.ndarray, margin: np.ndarray, low: Any, high: Any) -> np.ndarray:
     """Symmetric limits on the logit, log or plain scale, as the bounds require."""
     margins = np.stack([-margin, margin])
     with np.errstate(all="ignore"):
@@ -165,7 +197,8 @@ def _limits(value: np.ndarray, margin: np.ndarray, low: Any, high: Any) -> np.nd
         between = low + (high - low) / (1 + 1 / odds)
         beyond = low + above * np.exp(margins / above)
     limits = np.where(np.isinf(low), value + margins, np.where(np.isinf(high), beyond, between))
-    return np.where((above == 0) | (below == 0), value + 0 * margins, limits)
+    lower, upper = np.where((above == 0) | (below == 0), value + 0 * margins, limits)
+    return np.stack([np.minimum(lower, value), np.maximum(upper, value)])  # despite rounding
 
 
 def _coefficients(mixture: Mixture, theta: jax.Array) -> Arrays:

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jmjax.data.cohort import Cohort
 from jmjax.data.columns import refuse
 from jmjax.data.outcomes import ONSET
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
+from jmjax.models.mixture import Mixture
 from jmjax.predictions import inputs
 from jmjax.predictions.intervals import PROBABILITY, evaluate, mixture_of
 from jmjax.predictions.probabilities import MARGINAL, Histories
@@ -63,62 +65,35 @@ def risk(
         `since_entry`, ``start`` is the landmark on the model's time scale.
     """
     mixture = mixture_of(fit)
-    landmarks, horizons = (
-        inputs.times_of(landmark, "landmark"),
-        inputs.times_of(horizon, "horizon", 0),
-    )
-    histories = Histories(fit, horizons.max())
-    histories.code(cause)
+    landmarks = inputs.times_of(landmark, "landmark")
+    horizons = inputs.times_of(horizon, "horizon", 0)
     if last_healthy is not None and not (mixture.illness_death and cause == ONSET):
         raise ModelError("last_healthy is for the risk of onset in an illness-death model.")
     cohort = inputs.as_cohort(mixture, visits)
-    check_limit(
-        "rows of predictions", len(cohort) * len(landmarks) * len(horizons), "Ask in several calls."
-    )
-    events, origin = cohort.events, np.zeros(len(cohort))
-    if since_entry and events is not None:
-        origin = events.entry
-    elif since_entry and (entry := getattr(mixture.columns.outcome, "entry", None)):
-        origin = inputs.subject_times(mixture, cohort, entry)
+    size = len(cohort) * len(landmarks) * len(horizons)
+    check_limit("rows of predictions", size, "Ask in several calls.")
 
-    starts = origin[:, None] + landmarks
-    if mixture.on_log_scale and (starts < 0).any():
-        raise ModelError(
-            f"The model's time scale starts at 0, and a landmark is at {starts.min():g}."
-        )
-    at_risk = np.ones(starts.shape, bool)
-    if events is not None:
-        at_risk = ~inputs.is_after(events.entry[:, None], starts) & (starts < events.left[:, None])
-    cohort, scores = inputs.known_by(mixture, cohort, starts.max(1))
-    counts = [
-        np.bincount(
-            scores.subject[~inputs.is_after(scores.time, x[scores.subject])], minlength=len(cohort)
-        )
-        for x in starts.T
-    ]
+    starts = _starts(mixture, cohort, landmarks, since_entry)
+    at_risk = _at_risk(cohort, starts)
     subject, which, window = np.nonzero(at_risk[:, :, None] & np.ones(len(horizons), bool))
-    start, count = starts[subject, which], np.array(counts)[which, subject]
-    stop, well = start + horizons[window], start
-    if last_healthy is not None:
-        column = isinstance(last_healthy, str)
-        well = (
-            inputs.subject_times(mixture, cohort, str(last_healthy))[subject]
-            if column
-            else 0 * start + inputs.times_of(last_healthy, "last_healthy")[0]
-        )
-        refuse(
-            well > start, cohort.ids[subject], "last_healthy is after the landmark", "Move either."
-        )
+    start = starts[subject, which]
+    stop, well = start + horizons[window], _last_well(mixture, cohort, last_healthy, subject, start)
+    histories = Histories(fit, max(horizons.max(), (start - well).max(initial=0)))
+    histories.code(cause)
 
+    cohort, scores = inputs.known_by(mixture, cohort, starts.max(1))
+    known = (~inputs.is_after(scores.time, x[scores.subject]) for x in starts.T)
+    counts = np.array([np.bincount(scores.subject[x], minlength=len(cohort)) for x in known])
+    count = counts[which, subject]
     history, values = mixture.history_rows(cohort, scores), np.zeros((3, len(start)))
     for first in range(0, len(start), ROWS_AT_A_TIME):
         part = slice(first, first + ROWS_AT_A_TIME)
-        rows = inputs.for_subjects(history, subject[part], count[part])
         sets = histories.leaves_between(start[part], stop[part], cause)
         sets["given"] = [histories.healthy(start[part])]
         if last_healthy is not None:
             unseen = histories.ill(well[part], start[part])
             sets = {name: [*chosen, unseen] for name, chosen in sets.items()}
+        rows = inputs.for_subjects(history, subject[part], count[part])
         rows.subject.update(sets)
         values[:, part] = evaluate(fit, MARGINAL, rows, options, PROBABILITY)[:, 0]
     return pd.DataFrame(
@@ -129,7 +104,45 @@ def risk(
             "horizon": horizons[window],
             **dict(zip(("risk", "lower", "upper"), values, strict=True)),
             "n_scores": count,
-            "extrapolated": inputs.extrapolated(fit, start, stop),
+            "extrapolated": inputs.extrapolated(fit, well, stop),
             "death_competes": len(mixture.exits) > 1,
         }
     )
+
+
+def _starts(
+    mixture: Mixture, cohort: Cohort, landmarks: np.ndarray, since_entry: bool
+) -> np.ndarray:
+    """The landmarks on the model's time scale, ``[subject, landmark]``."""
+    origin = np.zeros(len(cohort))
+    if since_entry and cohort.events is not None:
+        origin = cohort.events.entry
+    elif since_entry and (entry := getattr(mixture.columns.outcome, "entry", None)):
+        origin = inputs.subject_times(mixture, cohort, entry)
+    starts = origin[:, None] + landmarks
+    if mixture.on_log_scale and (first := starts.min()) < 0:
+        raise ModelError(f"The model's time scale starts at 0, and a landmark is at {first:g}.")
+    return starts
+
+
+def _at_risk(cohort: Cohort, starts: np.ndarray) -> np.ndarray:
+    """Who has entered, and is not yet diagnosed, dead or lost: everyone, without an outcome."""
+    if (events := cohort.events) is None:
+        return np.ones(starts.shape, bool)
+    entered = ~inputs.is_after(events.entry[:, None], starts)
+    return entered & inputs.is_after(events.left[:, None], starts)
+
+
+def _last_well(
+    mixture: Mixture, cohort: Cohort, given: Any, subject: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    """When each row's subject was last known to be well."""
+    if given is None:
+        return start
+    if isinstance(given, str):
+        well = inputs.subject_times(mixture, cohort, given)[subject]
+    else:
+        well = np.full(len(start), inputs.one_time(given, "last_healthy"))
+    late = inputs.is_after(well, start)
+    refuse(late, cohort.ids[subject], "last_healthy is after the landmark", "Move either.")
+    return np.minimum(well, start)

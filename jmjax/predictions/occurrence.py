@@ -16,7 +16,7 @@ from jmjax.errors import ModelError
 from jmjax.numerics.blocks import Tree
 from jmjax.predictions import inputs
 from jmjax.predictions.inputs import Profiles
-from jmjax.predictions.intervals import POSITIVE, PROBABILITY, evaluate, mixture_of, tidy
+from jmjax.predictions.intervals import POSITIVE, PROBABILITY, evaluate, mixture_of, stacked, tidy
 from jmjax.predictions.probabilities import AGAINST_LAST_CLASS, EACH_CLASS, MARGINAL, Histories
 from jmjax.results.base import Result
 
@@ -33,7 +33,7 @@ def survival(
     **options: Any,
 ) -> pd.DataFrame:
     """The probability of being alive and well, in the column ``survival``."""
-    return _table(fit, profiles, times, start, by_class, options, "survival", _healthy)
+    return _Request(fit, profiles, times, start, by_class, options).table("survival", _healthy)
 
 
 def incidence(
@@ -47,7 +47,8 @@ def incidence(
     **options: Any,
 ) -> pd.DataFrame:
     """The cumulative incidence of a cause, with the others competing, in ``incidence``."""
-    return _table(fit, profiles, times, start, by_class, options, "incidence", _left_by(cause))
+    request = _Request(fit, profiles, times, start, by_class, options)
+    return request.table("incidence", _left_by(cause))
 
 
 def healthy_years(
@@ -60,11 +61,8 @@ def healthy_years(
     **options: Any,
 ) -> pd.DataFrame:
     """The expected time alive and well between `start` and each time, in ``years``."""
-
-    def sets(histories: Histories, low: np.ndarray, time: np.ndarray) -> Tree:
-        return {"add": [histories.healthy_during(low, time)]}
-
-    return _table(fit, profiles, times, start, by_class, options, "years", sets, POSITIVE)
+    request = _Request(fit, profiles, times, start, by_class, options)
+    return request.table("years", _years_healthy, (0.0, request.time - request.start))
 
 
 def hazard(
@@ -81,9 +79,8 @@ def hazard(
     Those ill at a time differ in how long they have been, so a semi-Markov hazard of death after
     onset is averaged over that.
     """
-    return _table(
-        fit, profiles, times, None, by_class, options, "hazard", _rate(transition), POSITIVE
-    )
+    request = _Request(fit, profiles, times, None, by_class, options)
+    return request.table("hazard", _rate(transition), POSITIVE)
 
 
 def states(
@@ -101,36 +98,20 @@ def states(
     The states are ``healthy`` and each cause; or, for an illness-death outcome, ``healthy``,
     ``ill``, ``dead_without_onset`` and ``dead_after_onset``.
     """
-    mixture = mixture_of(fit)
-    each: dict[str, Sets] = {"healthy": _healthy, **{x: _left_by(x) for x in mixture.exits}}
-    if ill and (start is None or not mixture.illness_death):
+    request = _Request(fit, profiles, times, start, by_class, options)
+    if ill and (start is None or not fit.mixture.illness_death):
         raise ModelError("ill=True needs a start, and an illness-death model.")
+    each: dict[str, Sets] = {"healthy": _healthy, **{x: _left_by(x) for x in fit.mixture.exits}}
     if ill:
-        each = {
-            "ill": lambda h, low, time: {
-                "add": [h.ill_since(low, time)],
-                "given": [h.ill_since(low, low)],
-            },
-            "dead_after_onset": lambda h, low, time: {
-                "add": [h.ill_since(low, low)],
-                "subtract": [h.ill_since(low, time)],
-                "given": [h.ill_since(low, low)],
-            },
-        }
-    elif mixture.illness_death:
+        each = {"ill": _still_ill, "dead_after_onset": _dead_since_onset}
+    elif fit.mixture.illness_death:
         each = {
             "healthy": _healthy,
-            "ill": lambda h, low, time: {"add": [h.ill(low, time)]},
+            "ill": _ill,
             "dead_without_onset": _left_by(DEATH),
-            "dead_after_onset": lambda h, low, time: (
-                h.leaves_between(low, time, ONSET) | {"subtract": [h.ill(low, time)]}
-            ),
+            "dead_after_onset": _dead_after_onset,
         }
-    tables = {
-        x: _table(fit, profiles, times, start, by_class, options, "probability", y)
-        for x, y in each.items()
-    }
-    return pd.concat(tables, names=["state"]).reset_index(0).reset_index(drop=True)
+    return stacked({x: request.table("probability", sets) for x, sets in each.items()}, "state")
 
 
 def hazard_ratios(fit: Result, level: float = 0.95) -> pd.DataFrame:
@@ -156,14 +137,36 @@ def class_hazard_ratios(
     fit: Result, profiles: Profiles, times: Any, transition: str = ONSET, **options: Any
 ) -> pd.DataFrame:
     """Each ``class``'s hazard over the last class's at each time, in ``hazard_ratio``."""
-    if getattr(mixture_of(fit).model, "classes", 1) < 2:
+    request = _Request(fit, profiles, times, None, True, options)
+    if fit.model.classes < 2:
         raise ModelError("Ratios between classes need a model with several.")
-    sets = _rate(transition)
-    return _table(fit, profiles, times, None, True, options, "hazard_ratio", sets, POSITIVE)
+    request.quantity, request.classes["class"] = AGAINST_LAST_CLASS, request.classes["class"][:-1]
+    return request.table("hazard_ratio", _rate(transition), POSITIVE)
 
 
 def _healthy(histories: Histories, start: np.ndarray, time: np.ndarray) -> Tree:
     return {"add": [histories.healthy(time)]}
+
+
+def _years_healthy(histories: Histories, start: np.ndarray, time: np.ndarray) -> Tree:
+    return {"add": [histories.healthy_during(start, time)]}
+
+
+def _ill(histories: Histories, start: np.ndarray, time: np.ndarray) -> Tree:
+    return {"add": [histories.ill(start, time)]}
+
+
+def _dead_after_onset(histories: Histories, start: np.ndarray, time: np.ndarray) -> Tree:
+    return histories.leaves_between(start, time, ONSET) | {"subtract": [histories.ill(start, time)]}
+
+
+def _still_ill(histories: Histories, onset: np.ndarray, time: np.ndarray) -> Tree:
+    return {"add": [histories.ill_since(onset, time)], "given": [histories.ill_since(onset, onset)]}
+
+
+def _dead_since_onset(histories: Histories, onset: np.ndarray, time: np.ndarray) -> Tree:
+    alive = _still_ill(histories, onset, time)
+    return alive | {"add": alive["given"], "subtract": alive["add"]}
 
 
 def _left_by(cause: str) -> Sets:
@@ -183,34 +186,39 @@ def _rate(transition: str) -> Sets:
     return sets
 
 
-def _table(
-    fit: Result,
-    profiles: Profiles,
-    times: Any,
-    start: float | None,
-    by_class: bool,
-    options: dict[str, Any],
-    name: str,
-    sets: Sets,
-    bounds: tuple[float, float] = PROBABILITY,
-) -> pd.DataFrame:
-    mixture = mixture_of(fit)
-    grid = inputs.Grid(mixture, profiles, time=times)
-    time, classes = grid["time"], inputs.class_numbers(mixture, by_class)
-    low = np.minimum(mixture.entry_times(np.array([min(0.0, fit.sample.time_range[0])])), time)
-    if start is not None:
-        low = 0 * time + inputs.times_of(start, "start")[0]
-    if (time < low).any() or (mixture.on_log_scale and (low < 0).any()):
-        raise ModelError(
-            f"The times must not be before the start, nor before 0; got {time.min():g}."
-        )
-    histories = Histories(fit, (time - low).max())
-    arrays = {"given": [histories.healthy(low)], "time": inputs.as_rows(time)} | sets(
-        histories, low, time
-    )
-    rows = inputs.without_visits(mixture.subject_arrays(grid.source) | arrays, len(time))
-    quantity = EACH_CLASS if by_class else MARGINAL
-    if name == "hazard_ratio":
-        quantity, classes = AGAINST_LAST_CLASS, {"class": classes["class"][:-1]}
-    table = tidy(grid.table, name, evaluate(fit, quantity, rows, options, bounds), **classes)
-    return table.assign(extrapolated=inputs.extrapolated(fit, table["time"].to_numpy()))
+class _Request:
+    """Profiles at some times, for someone healthy at a start."""
+
+    def __init__(
+        self,
+        fit: Result,
+        profiles: Profiles,
+        times: Any,
+        start: float | None,
+        by_class: bool,
+        options: dict[str, Any],
+    ) -> None:
+        mixture = mixture_of(fit)
+        self.fit, self.options, self.grid = fit, options, inputs.Grid(mixture, profiles, time=times)
+        self.time, self.classes = self.grid["time"], inputs.class_numbers(mixture, by_class)
+        self.quantity = EACH_CLASS if by_class else MARGINAL
+        if start is None:
+            beginning = mixture.entry_times(np.array([min(0.0, fit.sample.time_range[0])]))
+            self.start = np.minimum(beginning, self.time)
+        else:
+            self.start = np.full(len(self.time), inputs.one_time(start, "start"))
+        if (self.time < self.start).any():
+            raise ModelError(f"The times must not be before the start; got {self.time.min():g}.")
+        if mixture.on_log_scale and (first := self.start.min()) < 0:
+            raise ModelError(f"The model's time scale starts at 0; got {first:g}.")
+
+    def table(self, name: str, sets: Sets, bounds: tuple[Any, Any] = PROBABILITY) -> pd.DataFrame:
+        """The ratio of some sets of histories, in the column `name`."""
+        fit, start, time = self.fit, self.start, self.time
+        histories = Histories(fit, (time - start).max())
+        arrays = fit.mixture.subject_arrays(self.grid.source) | {"time": inputs.as_rows(time)}
+        arrays |= {"given": [histories.healthy(start)]} | sets(histories, start, time)
+        rows = inputs.without_visits(arrays, len(time))
+        values = evaluate(fit, self.quantity, rows, self.options, bounds)
+        table = tidy(self.grid.table, name, values, **self.classes)
+        return table.assign(extrapolated=inputs.extrapolated(fit, table["time"].to_numpy()))

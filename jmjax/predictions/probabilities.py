@@ -8,7 +8,7 @@ import numpy as np
 
 from jmjax.errors import ModelError, suggestion
 from jmjax.models import events, paths
-from jmjax.models.mixture import Mixture
+from jmjax.models.mixture import Components, Mixture
 from jmjax.numerics.blocks import Tree
 from jmjax.numerics.taylor import elementwise, exp, value_of
 from jmjax.parameters import Arrays
@@ -22,7 +22,7 @@ class Histories:
     def __init__(self, result: Result, longest: float) -> None:
         self.mixture, (low, high) = result.mixture, result.sample.time_range
         nodes = 16 if longest <= (high - low) / 2 else 48
-        self._grid = self.mixture.grid(nodes * 2 ** round(self.mixture.refinement))
+        self._grid = self.mixture.grid(nodes * 2 ** max(round(self.mixture.refinement), 0))
         if not self.mixture.exits:
             raise ModelError("This model has no outcome, so it says nothing about events.")
 
@@ -66,12 +66,14 @@ class Histories:
         return self.mixture.path_arrays(chosen, [1], time)
 
 
+def weighted_components(mixture: Mixture, c: Arrays, block: Tree) -> Components:
+    """The components, given any scores in the block."""
+    return (mixture.given_scores if "links" in block else mixture.components)(c, block)
+
+
 def _ratio(mixture: Mixture, c: Arrays, block: Tree, by_class: bool) -> Any:
     """``(P(add) - P(subtract)) / P(given)``, each a list of path sets, given any scores."""
-    if "links" in block:
-        log_weight, at = mixture.given_scores(c, block)
-    else:
-        log_weight, at = mixture.components(c, block)
+    log_weight, at = weighted_components(mixture, c, block)
     intensities = mixture.intensities(c, block, value_of(at))
     log_probability = functools.partial(events.log_probability, intensities)
     given = functools.reduce(

@@ -64,14 +64,11 @@ def decline_probability(
     """The ``probability`` that each subject's change point has come by each time."""
     _with_changepoint(fit)
     cohort, rows = inputs.all_data(fit, visits)
-    table = inputs.crossed(
-        pd.DataFrame({"id": np.arange(len(cohort))}), time=inputs.times_of(times, "times", 0)
-    )
-    subject = table["id"].to_numpy()
+    table, subject = inputs.each_subject(cohort, time=inputs.times_of(times, "times", 0))
     rows = inputs.for_subjects(rows, subject)
     rows.subject["jump"] = inputs.as_rows(table["time"].clip(lower=1e-300))
     values = evaluate(fit, Quantity(_has_declined), rows, options, PROBABILITY)
-    return tidy(table.assign(id=cohort.ids[subject]), "probability", values)
+    return tidy(table, "probability", values)
 
 
 def slope_change(
@@ -84,17 +81,17 @@ def slope_change(
     """
     mixture = _with_changepoint(fit)
     cohort, rows = inputs.all_data(fit, visits)
-    table = inputs.crossed(
-        pd.DataFrame({"id": np.arange(len(cohort))}), after=inputs.times_of(after, "after", 0)
-    )
-    subject, since = table["id"].to_numpy(), table["after"].to_numpy()
-    rows = inputs.for_subjects(rows, subject)
-    source = cohort.subject_source.take(subject)
-    rows.subject["target"] = expected.target_arrays(
-        mixture, source, since, np.zeros(len(since), int)
-    )
-    values = evaluate(fit, Quantity(_slope_change), rows, options)
-    return tidy(table.assign(id=cohort.ids[subject]), "change", values)
+    table, subject = inputs.each_subject(cohort, after=inputs.times_of(after, "after", 0))
+    rows, since = inputs.for_subjects(rows, subject), table["after"].to_numpy()
+    # Only the terms after the change point count, so the others' covariates may vary in time.
+    source, rows.subject["slopes"] = cohort.subject_source.take(subject), {}
+    for k, power in enumerate(mixture.model.powers, 2):
+        design = mixture.designs[f"trajectory{k}"].matrix(source)
+        rows.subject["slopes"][f"trajectory{k}"] = {
+            "design": inputs.as_rows(design),
+            "basis": inputs.as_rows(power * since ** (power - 1)),
+        }
+    return tidy(table, "change", evaluate(fit, Quantity(_slope_change), rows, options))
 
 
 def medians(
@@ -108,13 +105,10 @@ def medians(
     grid = inputs.Grid(mixture, profiles, changepoint=changepoint)
     arrays, labels = mixture.subject_arrays(grid.source), ["changepoint", "onset"]
     if changepoint is not None:
-        arrays["at"], labels = (
-            inputs.as_rows(np.log(inputs.times_of(grid["changepoint"], "changepoint", 1e-9))),
-            ["onset"],
-        )
-    values = evaluate(
-        fit, Quantity(_medians), inputs.without_visits(arrays, len(grid.table)), options, POSITIVE
-    )
+        given, labels = inputs.times_of(grid["changepoint"], "changepoint", 1e-9), ["onset"]
+        arrays["at"] = inputs.as_rows(np.log(given))
+    rows = inputs.without_visits(arrays, len(grid.table))
+    values = evaluate(fit, Quantity(_medians), rows, options, POSITIVE)
     return tidy(grid.table, "median", values, quantity=labels)
 
 
@@ -157,14 +151,12 @@ def _has_declined(mixture: Any, c: Arrays, block: Tree) -> Any:
 
 
 def _slope_change(mixture: Any, c: Arrays, block: Tree) -> Any:
-    effects, target = _effects(mixture, c, block, *_susceptible(mixture, c, block)), block["target"]
-
-    def level(after: list[Any]) -> Any:
-        mean, random = mixture.polynomial(c, target, after)
-        return mean + (random * effects[:, None]).sum(0)
-
-    slopes = [k * target["time"] ** (k - 1) for k in mixture.model.powers]
-    return level([0 * x for x in slopes]) - level(slopes)
+    effects = _effects(mixture, c, block, *_susceptible(mixture, c, block))
+    own = dict(zip(mixture.random_effects, effects, strict=False))  # with none, there is a dummy
+    return -sum(
+        (linear(c[name], slope["design"]) + own.get(name, 0.0)) * slope["basis"]
+        for name, slope in block["slopes"].items()
+    )
 
 
 def _medians(mixture: Mixture, c: Arrays, block: Tree) -> Any:
