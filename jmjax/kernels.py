@@ -13,7 +13,7 @@ from jax import Array
 from jmjax.models.mixture import Mixture
 from jmjax.numerics import taylor
 from jmjax.numerics.blocks import Tree
-from jmjax.numerics.compiling import compiled
+from jmjax.numerics.compiling import compiled, numerical
 from jmjax.numerics.devices import on_each_device
 from jmjax.numerics.lockstep import BATCH
 from jmjax.numerics.small import joined
@@ -28,6 +28,7 @@ def coefficients_at(mixture: Mixture, theta: Array) -> Arrays:
     return mixture.coefficients(mixture.space.values(theta))
 
 
+@numerical  # a batch may be evaluated on any thread
 def derivatives(
     mixture: Mixture, bare: Mixture, rounds: list[Tree], order: int, requests: list[Request]
 ) -> list[Derivatives]:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -54,7 +55,8 @@ def progress_bar(
     total: int, unit: str, show: bool | None, items: Iterable[Any] | None = None
 ) -> Any:
     """A bar: always, never, or (None) on a terminal or notebook once the work takes a while."""
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
-    disable = None if show is None else not show
+    in_notebook = "ipykernel" in sys.modules
+    disable = not (in_notebook or sys.stderr.isatty() if show is None else show)
     return tqdm(items, total=total, unit=unit, leave=False, delay=0 if show else 3, disable=disable)

@@ -95,8 +95,7 @@ def _sampling(section: Any) -> dict[str, Any]:
     given = _arguments(jm.sample, section, "[sample]")
     if "init" in given:
         raise ModelError("Give init in [fit]; sampling starts from that fit.")
-    every = (getattr(distributions, name) for name in distributions.__all__)
-    kinds = {x.__name__.lower(): x for x in every if callable(x) and x.__name__[0].isupper()}
+    kinds = {x.lower(): getattr(distributions, x) for x in distributions.__all__ if x[0].isupper()}
     priors = _flattened(_table(given.get("priors", {}), "[sample.priors]"))
     return given | {
         "priors": {k: _typed(kinds, x, f"[sample.priors] {k}") for k, x in priors.items()}
@@ -136,7 +135,8 @@ def _arguments(function: Callable[..., Any], section: Any, where: str) -> dict[s
         takes = {
             "bool": "bool" in allowed,
             "str": any(x in allowed for x in ("str", "Literal", "DataFrame")),
-            "number": "bool" not in allowed,
+            "number": "bool" not in allowed
+            and not (allowed == str(int) and isinstance(value, float)),
         }
         if not (
             takes[kind] or allowed == "typing.Any" or (kind == "number" and "empty" in allowed)

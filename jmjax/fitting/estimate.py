@@ -12,7 +12,7 @@ import pandas as pd
 from jmjax.data.cohort import Cohort
 from jmjax.errors import FitWarning, ModelError, suggestion
 from jmjax.fitting.fixed import constraints_for
-from jmjax.fitting.search import METHODS, MOST_REFINEMENT, QUADRATURE_ERROR, RIVAL, Mode, Search
+from jmjax.fitting.search import METHODS, MOST_REFINEMENT, RIVAL, Mode, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
@@ -72,6 +72,8 @@ def fit(
             raise ModelError(f"{name}={value!r}? {suggestion(value, choices)}")
     if starts != "auto" and not (isinstance(starts, int | np.integer) and starts >= 1):
         raise ModelError(f"starts must be 'auto' or a whole number, 1 or more; got {starts!r}.")
+    if not isinstance(max_iterations, int | np.integer) or max_iterations < 1:
+        raise ModelError(f"max_iterations must be a whole number, 1 or more: {max_iterations!r}.")
     mixture = bind(model, cohort)
     result = estimate(
         mixture,
@@ -157,20 +159,18 @@ def _start(mixture: Mixture, crude: dict, known: dict, fixed: dict, strict: bool
 def _evaluate(search: Search, theta: np.ndarray) -> Mode:
     """The likelihood at one point, under a quadrature that is accurate there."""
 
-    def total(refinement: float) -> float:
-        likelihood = search.likelihood(refinement)
-        return float(likelihood.values(theta) @ likelihood.weights)
-
-    refinement, value, error = 0, total(0), 0.0
+    refinement, error = 0, 0.0
     while search.mixture.refinable:
-        error = abs((finer := total(refinement + 1)) - value)
-        if not error > QUADRATURE_ERROR or refinement == MOST_REFINEMENT:
+        error, accurate = search.check(refinement, theta)
+        if accurate or np.isnan(error) or refinement == MOST_REFINEMENT:
             break
-        refinement, value = refinement + 1, finer
+        refinement += 1
+    likelihood = search.likelihood(refinement)
+    value = likelihood.values(theta) @ likelihood.weights
     if not np.isfinite(value):
         raise ModelError("The log-likelihood is not finite at the fixed values.")
     run = Run(theta, Derivatives(value, 0 * theta), 0, Criteria(0.0, 0.0, 0.0))
-    return Mode(run, search.likelihood(refinement), [], error)
+    return Mode(run, likelihood, [], error)
 
 
 def _in_order(search: Search, mode: Mode) -> Mode:

@@ -20,7 +20,8 @@ from jmjax.tasks import progress_bar
 
 METHODS = {"auto": marquardt, "marquardt": marquardt, "bfgs": bfgs}
 RIVAL = 2.0  # modes this close to the best are reported
-QUADRATURE_ERROR = 0.005  # against twice the nodes, which leaves the true error under 0.01
+# Against twice the nodes, which leaves the true errors under twice these.
+TOTAL_ERROR, SUBJECT_ERROR = 0.005, 0.001
 MOST_REFINEMENT = 3
 SAMPLE = 10_000  # subjects to search on, in a cohort over twice as large
 ROUGH = Criteria(np.inf, np.inf, 2e-3)
@@ -136,6 +137,13 @@ class Search:
         at = replace(mode.run.at, value=everyone.values(mode.run.theta) @ everyone.weights)
         return mode._replace(run=replace(mode.run, at=at))
 
+    def check(self, refinement: float, theta: np.ndarray) -> tuple[float, bool]:
+        """How far twice the nodes move the total, and whether it and each subject barely move."""
+        own, finer = self.likelihood(refinement), self.likelihood(refinement + 1)
+        gaps = finer.values(theta) - own.values(theta)
+        error = abs(gaps @ own.weights)
+        return error, error <= TOTAL_ERROR * own.weights.mean() and abs(gaps).max() <= SUBJECT_ERROR
+
     def confirm(self, run: Run, exact: bool = False) -> Mode:
         """Climb on the whole cohort, refining the quadrature until a finer one agrees."""
         refinement, iterations, error = self.mixture.refinement, 0, 0.0
@@ -146,12 +154,12 @@ class Search:
                 run = self.climber(likelihood)(run.theta)
             if not self.mixture.refinable or not run.at.finite:
                 break
-            finer = self.likelihood(refinement + 1)
-            error = abs(finer.values(run.theta) @ finer.weights - run.value)
-            if error <= QUADRATURE_ERROR * finer.weights.mean() or run.failure:
+            error, accurate = self.check(refinement, run.theta)
+            if accurate or run.failure:
                 break
             if refinement >= MOST_REFINEMENT:
-                run = replace(run, failure=f"the finest quadrature is still off by {error:.2g}")
+                failure = f"the finest quadrature is still off by {error:.2g}"
+                run = replace(run, failure=failure) if error > TOTAL_ERROR else run
                 break
             refinement, exact = refinement + 1, False
         return Mode(replace(run, iterations=iterations + run.iterations), likelihood, [], error)

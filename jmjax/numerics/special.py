@@ -19,7 +19,7 @@ def log_normal_density(z: Array) -> Array:
 @jax.custom_jvp
 def log_normal_tail(z: Array) -> Array:
     """``log P(Z > z)``, to an absolute error of 1e-10, at a third of `log_ndtr`'s cost."""
-    far, inverse_square = z > 35, 1 / (z * z)
+    far, inverse_square = z > 35, jnp.reciprocal(z * z)
     mills_ratio = (1 - inverse_square * (1 - inverse_square * (3 - 15 * inverse_square))) / z
     scaled = jnp.where(far, mills_ratio, 0.5 * erfc(z / np.sqrt(2)))
     return jnp.log(scaled) + jnp.where(far, log_normal_density(z), 0)

@@ -1,0 +1,192 @@
+import importlib.util
+from dataclasses import replace
+
+import arviz
+import jax
+import numpy as np
+import numpyro
+import pytest
+from numpyro import distributions
+from scipy import stats
+
+import jmjax as jm
+from benchmarks.scenarios import SCENARIOS
+from jmjax import predictions
+from jmjax.bayes.priors import Prior
+from jmjax.bayes.sampling import run
+
+CASE = SCENARIOS["classes"]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return jm.fit(CASE.model, CASE.draw(1))
+
+
+@pytest.fixture(scope="module")
+def posterior(fit):
+    return jm.sample(CASE.model, fit.cohort, init=fit, draws=500)
+
+
+def test_mixes_and_lies_near_the_maximum(posterior, fit):
+    ours, theirs = posterior.summary(), fit.summary()
+    assert posterior.converged and not posterior.notes
+    assert ours["r_hat"].max() <= 1.01 and ours["ess_bulk"].min() >= 400
+    assert ((ours["estimate"] - theirs["estimate"]) / theirs["se"]).abs().max(skipna=False) < 0.5
+    np.testing.assert_allclose(ours["se"], theirs["se"], rtol=0.25)
+
+
+def test_the_density_is_that_of_the_public_likelihood(posterior, float64):
+    likelihood, prior = (
+        jm.likelihood(posterior, posterior.cohort),
+        Prior.of(posterior.mixture, None),
+    )
+    theta = posterior.theta_draws[2, 7]
+    expected = (
+        float(likelihood(theta)) + stats.norm.logpdf((theta - prior.centre) / prior.spread).sum()
+    )
+    assert posterior.statistics["lp"][2, 7] == pytest.approx(
+        expected + 6.5 * np.log(2 * np.pi), abs=1e-8
+    )
+
+
+def test_arviz_gets_named_dimensions_and_agrees_on_the_diagnostics(posterior):
+    data = posterior.to_arviz()
+    assert data.posterior["onset.shape"].dims == ("chain", "draw", "class")
+    each = data.log_likelihood["subject_loglik"]
+    assert each["subject"].values.tolist() == posterior.cohort.ids.tolist()
+    assert not data.sample_stats["diverging"].any()
+    ours = posterior.summary().loc["mean.x"]
+    assert float(arviz.rhat(data)["mean.x"]) == pytest.approx(ours["r_hat"], abs=1e-4)
+    assert float(arviz.ess(data)["mean.x"]) == pytest.approx(ours["ess_bulk"], rel=0.05)
+
+
+def test_a_saved_run_extends_as_the_original_would(posterior, tmp_path):
+    posterior.save(tmp_path / "run")
+    loaded = jm.load(tmp_path / "run")
+    longer = loaded.extend(30, posterior.cohort)
+    np.testing.assert_array_equal(longer.theta_draws, posterior.extend(30).theta_draws)
+    np.testing.assert_array_equal(longer.theta_draws[:, :500], posterior.theta_draws)
+    with pytest.raises(jm.DataError, match="not the cohort"):
+        loaded.extend(30, CASE.draw(2))
+    with pytest.raises(jm.ModelError, match="own covariates and priors"):
+        loaded.extend(30, posterior.cohort, {"mean.x": distributions.Normal(0, 0.1)})
+
+
+def test_chains_that_start_with_swapped_labels_are_aligned(fit):
+    swapped = fit.mixture.relabelled(fit.theta, np.array([1, 0]))
+    mixed = run(fit.mixture, fit.cohort, [fit.theta, swapped], draws=600)
+    assert mixed.start_modes == (1, 2, 1, 2) and mixed.diagnostics["r_hat"].max() <= 1.01
+    assert "rival modes, and agree" in str(mixed)
+    assert mixed.summary()["estimate"]["mean.intercept[1]"] == pytest.approx(30, abs=1)
+
+
+def test_disagreement_and_divergences_are_stated(posterior):
+    statistics = posterior.statistics | {"diverging": np.ones((4, 500))}
+    bad = replace(
+        posterior,
+        start_modes=(1, 2, 1, 2),
+        diagnostics=posterior.diagnostics + 0.2,
+        statistics=statistics,
+    )
+    printed = " ".join(str(bad).split())
+    assert not bad.converged
+    assert all(
+        x in printed for x in ("DID NOT MIX", "did not mix between the modes", "target_accept")
+    )
+
+
+def test_a_named_prior_is_that_parameters_marginal_with_its_jacobian(fit):
+    """With almost no data, the sampler must return the prior, as must direct draws from it."""
+    priors = {
+        "onset.scale": distributions.LogNormal(4.5, 0.05),
+        "random.var(intercept)": distributions.Gamma(3, 1),
+    }
+    exact = {
+        "onset.scale": stats.lognorm(0.05, scale=np.exp(4.5)),
+        "random.var(intercept)": stats.gamma(3),
+    }
+    cohort = fit.cohort
+    faint = jm.Cohort(
+        cohort.visits,
+        cohort.subjects.assign(w=1e-12),
+        id="id",
+        time="age",
+        outcome=cohort.columns.outcome,
+        weights="w",
+    )
+    one_class = replace(CASE.model, classes=1)
+    direct = jm.sample_prior(one_class, cohort, priors, 500, prior_scale=0.2)
+    sampled = run(direct.mixture, faint, [direct.theta_draws[0, 0]], priors, prior_scale=0.2)
+    for name, distribution in exact.items():
+        for draws in (direct.draws[name], sampled.draws[name][::8]):
+            assert stats.kstest(draws, distribution.cdf).pvalue > 0.01
+    assert "random.var(intercept) ~ Gamma(3, 1)" in str(sampled)
+
+
+def test_predictions_average_over_the_draws(posterior, fit):
+    visits = fit.cohort.visits.merge(fit.cohort.subjects)[:40]
+    ours, theirs = (
+        predictions.risk(x, visits, 80, 5)[["risk", "lower", "upper"]] for x in (posterior, fit)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=0.03)
+    curve = predictions.score_curve(posterior, {"x": 0}, 75, by_class=True, draws=2000)
+    intercepts = posterior.draws[["mean.intercept[1]", "mean.intercept[2]"]]
+    np.testing.assert_allclose(curve["mean"], intercepts.mean())
+    np.testing.assert_allclose(curve["upper"], intercepts.quantile(0.975))
+    scored = jm.metrics.accuracy({"bayes": posterior, "ml": fit}, fit.cohort, 80, 5)
+    assert scored.differences["estimate"].abs().max() < 0.01
+
+
+def test_predictive_checks_before_and_after_the_data(posterior):
+    after = jm.checks.predictive(posterior, replicates=40)
+    before = jm.checks.predictive(
+        jm.sample_prior(CASE.model, posterior.cohort, prior_scale=0.4), replicates=40
+    )
+    assert after["observed"].between(after["lower"], after["upper"]).mean() > 0.8
+    assert ((before["upper"] - before["lower"]) > 2 * (after["upper"] - after["lower"])).all()
+
+
+@pytest.mark.filterwarnings("ignore:The chains have not mixed")
+def test_loo_ranks_across_families_and_refuses_other_data():
+    cohort = CASE.draw(4, 128)
+    options = {"draws": 200, "chains": 2, "warmup": 100, "prior_scale": 0.5}
+    bend = jm.ChangePointModel("y", degree=2, random=[0], origin=75, unit=10)
+    fits = {"bend": jm.fit(bend, cohort, starts=1), "classes": jm.fit(CASE.model, cohort)}
+    runs = {name: jm.sample(x.model, cohort, init=x, **options) for name, x in fits.items()}
+    table = jm.compare(runs)
+    assert list(table.index) == ["classes", "bend"] and table["elpd_difference"]["bend"] > 0
+    assert table["elpd_loo"]["classes"] == pytest.approx(-fits["classes"].aic / 2, abs=3)
+    other = replace(runs["bend"], sample=replace(runs["bend"].sample, digest="other"))
+    with pytest.raises(jm.ModelError, match="same scores and events"):
+        jm.compare({"a": runs["classes"], "b": other})
+    changepoints = predictions.changepoints(runs["bend"], draws=50)
+    assert changepoints["changepoint"].between(changepoints["lower"], changepoints["upper"]).all()
+
+
+def test_the_likelihood_works_in_a_users_own_model(fit, float64):
+    likelihood = jm.likelihood(fit, fit.cohort)
+
+    def model():
+        theta = numpyro.sample("theta", distributions.Normal(0, 3).expand([13]).to_event())
+        numpyro.deterministic("effect", likelihood.unpack(theta)["mean.x"])
+        numpyro.factor("data", likelihood(theta))
+
+    density, trace = numpyro.infer.util.log_density(
+        model, (), {}, {"theta": jax.numpy.array(fit.theta)}
+    )
+    assert float(density) == pytest.approx(fit.loglik + stats.norm(0, 3).logpdf(fit.theta).sum())
+    assert float(trace["effect"]["value"]) == pytest.approx(fit.params["mean.x"])
+
+
+def test_without_the_extra_it_says_what_to_install(fit, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(jm.ModelError, match=r"\[bayes\]"):
+        jm.sample(CASE.model, fit.cohort)
+
+
+def test_bad_priors_are_named(fit):
+    with pytest.raises(jm.ModelError, match=r"Did you mean 'mean\.x'"):
+        jm.sample(CASE.model, fit.cohort, priors={"mean.X": distributions.Normal()})
+    with pytest.raises(jm.ModelError, match="NumPyro distribution"):
+        jm.sample(CASE.model, fit.cohort, init=fit, priors={"mean.x": 3})

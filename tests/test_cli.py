@@ -1,0 +1,167 @@
+import io
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jmjax as jm
+from benchmarks.scenarios import SCENARIOS, T
+from jmjax.cli import main
+from jmjax.cli.analysis import read_analysis
+
+CASE, MARKUP = SCENARIOS["classes"], "<img src=x onerror=alert(1)>$"
+ANALYSIS = f"""
+[data]
+visits = "visits.csv"
+id = "id"
+time = "age"
+
+[outcome]
+type = "right_censored"
+entry = "entry"
+end = "end"
+status = "status"
+
+[model]
+type = "latent_class"
+markers = "y"
+classes = 2
+by_class = "{T}"
+common = "x"
+hazards.onset = {{ type = "weibull", covariates = "x" }}
+
+[fit]
+starts = 2
+"""
+
+
+@pytest.fixture(scope="module")
+def visits():
+    cohort = CASE.draw(0, 200)
+    return cohort.visits.merge(cohort.subjects[["id", "x", "entry", "end", "status"]]).round(4)
+
+
+@pytest.fixture(autouse=True)
+def folder(visits, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
+    monkeypatch.chdir(tmp_path)
+    visits.to_csv("visits.csv", index=False)
+    (tmp_path / "analysis.toml").write_text(ANALYSIS)
+    return tmp_path
+
+
+def test_fit_then_predict(visits, folder, capsys):
+    assert main(["fit", "analysis.toml"]) == 0
+    outcome = jm.RightCensored("end", "status", "entry")
+    expected = jm.fit(CASE.model, jm.Cohort(visits, id="id", time="age", outcome=outcome), starts=2)
+    np.testing.assert_allclose(pd.read_csv("analysis-estimates.csv")["estimate"], expected.params)
+    page = (folder / "analysis.html").read_text()
+    sections = "Participants, Model, Estimates, Convergence, Score curves, Hazards and incidence"
+    assert ", ".join(re.findall("<h2>(.*?)</h2>", page)) == f"{sections}, Classes, Fit checks"
+    assert (
+        page.count("data:image/png") == 5
+        and "could not" not in page
+        and "http" not in re.sub('src=".*?"', "", page)
+    )
+
+    assert main(["fit", "analysis.toml"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+
+    ids = ["=1+1", "@SUM(A1)", "-2+3", "<b>4"]
+    new = visits[visits["id"] <= 4].assign(id=lambda x: np.array(ids)[x["id"] - 1])
+    new.drop(columns=["end", "status"]).to_csv("new.csv", sep=";", decimal=",", index=False)
+    predict = ["predict", "analysis.jmjax", "new.csv", "--landmark", "80", "--horizon", "5"]
+    assert main(predict) == 0
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(printed["risk"], jm.predictions.risk(expected, new, 80, 5)["risk"])
+    assert set(printed["id"]) == {"'=1+1", "'@SUM(A1)", "'-2+3", "<b>4"}
+    assert main([*predict, "-o", "risks.csv"]) == 0 and pd.read_csv("risks.csv").equals(printed)
+    assert main([*predict, "-o", "risks.csv"]) == 1
+    assert main([*predict, "-o", "risks.csv", "--overwrite"]) == 0
+
+
+def test_not_converging_exits_with_3_and_the_report_says_so(folder):
+    (folder / "analysis.toml").write_text(ANALYSIS + "max_iterations = 1")
+    assert main(["fit", "analysis.toml", "-o", "out"]) == 3
+    page = (folder / "out" / "analysis.html").read_text()
+    assert "DID NOT CONVERGE" in page and "<img" not in page
+
+
+def test_markup_in_names_stays_text(visits, folder):
+    class Tags(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            seen.update(name for name, _ in attributes)
+
+    outcome, seen = jm.RightCensored("end", "status", "entry", {1: MARKUP + "c"}), set()
+    renamed = visits.rename(columns={"y": MARKUP, "age": MARKUP + "$"}).assign(
+        x=np.where(visits["x"], MARKUP, "no")
+    )
+    cohort = jm.Cohort(renamed, id="id", time=MARKUP + "$", outcome=outcome)
+    fit = jm.fit(
+        jm.LatentClassModel(MARKUP, common="x", hazards={MARKUP + "c": jm.hazards.Weibull("x")}),
+        cohort,
+    )
+    jm.write_report(fit, "page.html")
+    for page in ((folder / "page.html").read_text(), fit._repr_html_()):
+        Tags().feed(page)
+        assert "&lt;img src=x" in page and "onerror" not in seen
+
+
+def test_a_bayesian_analysis(folder, capsys):
+    prior = 'priors.mean.x = { type = "Normal", loc = 0, scale = 0.01 }'
+    (folder / "analysis.toml").write_text(f"{ANALYSIS}\n[sample]\ndraws = 400\nchains = 2\n{prior}")
+    assert main(["fit", "analysis.toml"]) == 0
+    assert "mean.x ~ Normal(0, 0.01)" in capsys.readouterr().out
+    assert jm.load("analysis.jmjax").summary()["se"]["mean.x"] == pytest.approx(0.01, rel=0.2)
+    assert "could not" not in (folder / "analysis.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("classes =", "clases =", "Did you mean 'classes'"),
+        ("[outcome]", "[outcomes]", "Did you mean 'outcome'"),
+        ('"weibull"', '"weibul"', "Did you mean 'weibull'"),
+        ("covariates", "covariate", "Did you mean 'covariates'"),
+        ("classes = 2", 'classes = "2"', "classes cannot be '2'"),
+        ("classes = 2", 'class_variance = "false"', "class_variance cannot be"),
+        ("starts = 2", "starts = 2,5", "not valid TOML"),
+        ("starts = 2", "seed = 1.5", "seed"),
+        ('end = "end"', "", "needs end"),
+        ("visits.csv", "other.csv", "no such file"),
+        ('common = "x"', 'common = "X"', "Did you mean 'x'"),
+        ('common = "x"', 'common = "I(x.clip(0, 1))"', "Cannot save"),
+    ],
+)
+def test_mistakes_get_one_line_and_write_nothing(folder, capsys, old, new, message):
+    (folder / "analysis.toml").write_text(ANALYSIS.replace(old, new))
+    assert main(["fit", "analysis.toml"]) == 1
+    error = capsys.readouterr().err
+    assert message in error and error.count("\n") == 1
+    assert len(list(folder.iterdir())) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_an_analysis_file_saved_on_windows(folder, encoding):
+    text = "# modèle à deux classes\n" + ANALYSIS
+    (folder / "analysis.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert read_analysis(folder / "analysis.toml").model == CASE.model
+
+
+def test_a_change_point_analysis_file(folder):
+    model = """[model]
+        type = "changepoint"
+        marker = "y"
+        random = [0, 2]
+        trajectory = { 0 = "x" }
+        link = { type = "beta", low = 0, high = 40 }
+        [fit]
+        fixed = { onset.log_changepoint = 1, "changepoint.sd" = 0.1 }"""
+    (folder / "analysis.toml").write_text(ANALYSIS.split("[model]")[0] + model)
+    analysis = read_analysis(folder / "analysis.toml")
+    assert analysis.model == jm.ChangePointModel(
+        "y", random=[0, 2], trajectory={0: "x"}, link=jm.links.Beta(0, 40)
+    )
+    assert analysis.fit == {"fixed": {"onset.log_changepoint": 1, "changepoint.sd": 0.1}}

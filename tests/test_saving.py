@@ -1,0 +1,161 @@
+import io
+import json
+import os
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jmjax as jm
+from benchmarks.scenarios import SCENARIOS
+from jmjax.data.allowed_formulas import not_allowed
+from tests.saved import predicted
+
+CASE, KEPT = SCENARIOS["classes"], Path(__file__).parent / "saved"
+
+
+@pytest.fixture(scope="module")
+def fit():
+    cohort = CASE.draw(0)
+    visits, subjects = (
+        x.assign(id="patient-" + x["id"].astype(str)) for x in (cohort.visits, cohort.subjects)
+    )
+    return jm.fit(
+        CASE.model, jm.Cohort(visits, subjects, id="id", time="age", outcome=cohort.columns.outcome)
+    )
+
+
+@pytest.fixture
+def path(fit, tmp_path):
+    fit.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, changes):
+    contents = members(path) | changes
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize(
+    "saved", sorted(KEPT.glob("*/*.jmjax")), ids=lambda x: f"{x.parent.name}-{x.stem}"
+)
+def test_files_from_another_process_and_jax_predict_as_they_did(saved):
+    expected = json.loads((saved.parent / "expected.json").read_text())[saved.stem]
+    np.testing.assert_allclose(predicted(jm.load(saved)), expected, rtol=1e-10, atol=1e-10)
+
+
+def test_a_loaded_fit_is_the_same_fit(fit, path):
+    loaded = jm.load(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert (
+        str(loaded) == str(fit) and loaded.model == fit.model and loaded.starts.equals(fit.starts)
+    )
+    assert predicted(loaded) == predicted(fit)
+    assert jm.fit(loaded.model, fit.cohort, init=loaded).loglik == pytest.approx(fit.loglik)
+    with pytest.raises(jm.DataError, match="Pass the cohort"):
+        jm.predictions.classes(loaded)
+
+
+def test_no_id_and_no_subjects_row_is_saved(fit, path):
+    contents, numbers = members(path), []
+    json.loads(contents.pop("model.json"), parse_float=lambda x: numbers.append(float(x)))
+    assert not any(b"patient" in x for x in members(path).values())
+    for content in contents.values():
+        numbers += np.load(io.BytesIO(content)).ravel().tolist()
+    own = np.r_[fit.cohort.visits[["age", "y"]].to_numpy().ravel(), fit.cohort.events.end]
+    assert set(numbers) & set(own) <= set(fit.sample.time_range)
+
+
+HOSTILE = [
+    "I(open({marker!r}, 'w').write('x') + x)",
+    "I(__import__('pathlib').Path({marker!r}).touch() or x)",
+    "I(x.to_csv({marker!r}) or x)",
+    "I(np.savetxt({marker!r}, x) or x)",
+    "I(x + len('`' + str(open({marker!r}, 'w')) + '`'))",
+    "{{[open({marker!r}, 'w') for _ in [1]] and x}}",
+    "I((lambda: open({marker!r}, 'w'))() and x)",
+]
+
+
+@pytest.mark.parametrize("formula", HOSTILE)
+@pytest.mark.parametrize("place", ['"formula": "x"', '"common": "x"', '"covariates": "x"'])
+def test_a_hostile_formula_is_refused_without_running(path, formula, place):
+    marker, document = path.with_name("ran"), members(path)["model.json"].decode()
+    assert place in document
+    hostile = place.replace('"x"', json.dumps(formula.format(marker=str(marker))))
+    rewrite(path, {"model.json": document.replace(place, hostile)})
+    with pytest.raises(jm.InputError, match="formula"):
+        jm.load(path)
+    assert not marker.exists()
+
+
+def test_the_allow_list():
+    assert not_allowed("C(g, contr.treatment('a')) * bs(`my age`, df=4) + np.log(x)") is None
+    assert not_allowed("I((age.init - 65) ** 2 > 3) + I(2 ** x)") is None
+    for costly in (
+        "I(x + 9**9**9)",
+        "I(x + (9**99)**99)",
+        "poly(x, 10000000)",
+        "I(x == 'a' * 10**10)",
+    ):
+        assert not_allowed(costly)
+
+
+def test_a_formula_that_could_not_be_loaded_is_flagged_when_saving(fit, path):
+    before = path.read_bytes()
+    odd = jm.fit(replace(CASE.model, common="I(x.clip(0, 1))"), fit.cohort, init=fit, starts=1)
+    with pytest.raises(jm.FileError, match="clip"):
+        odd.save(path)
+    assert path.read_bytes() == before
+
+
+def test_a_pickled_array_is_not_unpickled(path):
+    pickled = io.BytesIO()
+    np.save(pickled, np.array([{}], object), allow_pickle=True)
+    rewrite(path, {"arrays/0.npy": pickled.getvalue()})
+    with pytest.raises(jm.FileError, match="damaged"):
+        jm.load(path)
+
+
+def test_damage_is_either_refused_or_harmless(fit, path):
+    whole, refused = path.read_bytes(), 0
+    for place in np.random.default_rng(0).integers(len(whole), size=40):
+        for damaged in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :],
+        ):
+            path.write_bytes(damaged)
+            try:
+                np.testing.assert_array_equal(jm.load(path).vcov, fit.vcov)
+            except (jm.FileError, jm.LimitError):
+                refused += 1
+    assert refused > 40
+
+
+def test_a_newer_or_missing_file(path):
+    document = json.loads(members(path)["model.json"])
+    rewrite(path, {"model.json": json.dumps(document | {"version": 2})})
+    with pytest.raises(jm.FileError, match="Upgrade jmjax"):
+        jm.load(path)
+    with pytest.raises(jm.FileError, match="No such file"):
+        jm.load(path.with_name("other"))
+
+
+def test_a_failed_write_leaves_the_old_file(fit, path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(jm.FileError, match="No space"):
+        fit.save(path)
+    assert path.read_text() == "earlier" and list(path.parent.iterdir()) == [path]
