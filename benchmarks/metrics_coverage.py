@@ -1,8 +1,9 @@
 """How often the 95% intervals and bands of `landmark_accuracy` hold the truth (target 93-97%).
 
-python benchmarks/metrics_coverage.py [--replicates 2000] [--subjects 3000]
+python benchmarks/metrics_coverage.py [--replicates 2000] [--subjects 3000] [--cohorts NAME ...]
 
-To study other cohorts, pass `coverage` a function with the signature of `competing_risks`.
+The cohorts have constant hazards, or come from either joint model with onsets seen exactly. To
+study others, pass `coverage` a function with the signature of `competing_risks`.
 """
 
 import argparse
@@ -11,10 +12,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+import jmjax as jm
+from jmjax import datasets, predictions
 from jmjax.metrics import landmark_accuracy
 
 LANDMARKS, HORIZON = (0, 2, 4, 6, 8), 5
 KEYS = ["model", "metric", "horizon", "landmark"]
+POPULATION = 100_000
 
 
 def competing_risks(rng, n, censored):
@@ -47,6 +51,70 @@ def competing_risks(rng, n, censored):
     return {"exact": risk_table(0), "noisy": risk_table(0.7)}, outcomes.query("time > entry")
 
 
+class Population:
+    """One large cohort from a joint model, as the law that replicates are drawn from.
+
+    The true model's risks are set against its own risks from the first visit's scores alone.
+    """
+
+    def __init__(self, model, params, small_cohort):
+        fit = jm.fit(model, small_cohort, fixed=params)
+        years = LANDMARKS[-1] + HORIZON
+        cohort = jm.simulate(
+            fit, POPULATION, schedule=LANDMARKS, follow_up=years, missing=0.1, exact_onset=True
+        )
+        first = np.diff(cohort.owner, prepend=-1) > 0
+        columns = {"id": "id", "time": cohort.columns.time, "outcome": cohort.columns.outcome}
+        seen = {
+            "true": cohort,
+            "first visit": jm.Cohort(cohort.visits[first], cohort.subjects, **columns),
+        }
+        self.risks = {}
+        for name, known in seen.items():
+            table = predictions.risk(
+                fit, known, LANDMARKS, HORIZON, since_entry=True, intervals=None
+            )
+            by_subject = table.pivot(index="id", columns="landmark", values="risk")
+            self.risks[name] = by_subject.reindex(cohort.ids).to_numpy()
+        events = cohort.subjects.reindex(columns=["true_onset", "true_death"]).fillna(np.inf)
+        self.events = events.to_numpy().T - cohort.events.entry
+
+    def __call__(self, rng, n, censored):
+        return self.tables(
+            rng.integers(POPULATION, size=n), rng.exponential(15, n) if censored else np.inf
+        )
+
+    def truth(self):
+        return uncensored_accuracy(*self.tables(np.arange(POPULATION), np.inf))
+
+    def tables(self, chosen, lost):
+        """(risks, outcomes) in years since entry."""
+        ids = np.arange(len(chosen))
+        last_seen = np.minimum(lost, np.full(len(ids), LANDMARKS[-1] + HORIZON))
+        times = np.vstack([last_seen, self.events[:, chosen]])
+        outcomes = {"id": ids, "entry": 0, "time": times.min(0), "status": times.argmin(0)}
+        grid = {
+            "id": ids.repeat(len(LANDMARKS)),
+            "landmark": np.tile(LANDMARKS, len(ids)),
+            "horizon": HORIZON,
+        }
+        risks = {x: pd.DataFrame(grid | {"risk": y[chosen].ravel()}) for x, y in self.risks.items()}
+        return risks, pd.DataFrame(outcomes)
+
+
+COHORTS = {
+    "constant": lambda: competing_risks,
+    "changepoint": lambda: Population(
+        datasets.PAPER_MODEL, datasets.PAPER_PARAMS, datasets.paper_cohort()
+    ),
+    "latent-class": lambda: Population(
+        datasets.slides_model(["IST", "BVRT"]),
+        datasets.SLIDES_PARAMS,
+        datasets.slides_cohort(1000, years=12),
+    ),
+}
+
+
 def uncensored_accuracy(risks, outcomes):
     """The Mann-Whitney statistic and mean squared error, sharing no code with the library."""
     values = {}
@@ -69,9 +137,11 @@ def uncensored_accuracy(risks, outcomes):
 def coverage(simulate, replicates, subjects, seed=0):
     """Percent coverage: of the interval at each landmark, and of the band over all of them."""
     rng = np.random.default_rng(seed)
-    # Two million uncensored subjects, in batches to keep memory small.
-    batches = [uncensored_accuracy(*simulate(rng, 100_000, censored=False)) for _ in range(20)]
-    truth = (sum(batches) / len(batches)).rename("truth")
+    if isinstance(simulate, Population):
+        truth = simulate.truth().rename("truth")
+    else:  # two million uncensored subjects, in batches to keep memory small
+        batches = [uncensored_accuracy(*simulate(rng, 100_000, censored=False)) for _ in range(20)]
+        truth = (sum(batches) / len(batches)).rename("truth")
 
     tables = []
     for replicate in range(replicates):
@@ -80,6 +150,8 @@ def coverage(simulate, replicates, subjects, seed=0):
         gaps = gaps.assign(model=gaps["model"] + " - " + gaps["reference"])
         tables.append(pd.concat([result.table, gaps]).assign(replicate=replicate))
     rows = pd.concat(tables, ignore_index=True).join(truth, on=KEYS)
+    # At the first visit the two scores are one, and their difference has nothing to cover.
+    rows = rows[rows["truth"] != 0].copy()
     rows["in_interval"] = rows["truth"].between(rows["lower"], rows["upper"])
     rows["in_band"] = rows["truth"].between(rows["band_lower"], rows["band_upper"])
 
@@ -94,9 +166,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=2000)
     parser.add_argument("--subjects", type=int, default=3000)
+    parser.add_argument("--cohorts", nargs="+", choices=COHORTS, default=list(COHORTS))
     options = parser.parse_args()
-    percent, sizes = coverage(competing_risks, options.replicates, options.subjects)
-    print(sizes.round().to_string(), percent.round(1).to_string(), sep="\n\n")
-    outside = ((percent < 93) | (percent > 97)).to_numpy()
-    print(f"\n{outside.sum()} of {outside.size} outside 93-97%.")
+    for name in options.cohorts:
+        percent, sizes = coverage(COHORTS[name](), options.replicates, options.subjects)
+        print(name, sizes.round().to_string(), percent.round(1).to_string(), sep="\n\n")
+        outside = ((percent < 93) | (percent > 97)).to_numpy()
+        print(f"\n{outside.sum()} of {percent.count().sum()} outside 93-97%.\n", flush=True)
     print(f"Monte Carlo standard error: {np.sqrt(95 * 5 / options.replicates):.2f} points.")

@@ -1,23 +1,28 @@
 """CPU time of `jmjax.metrics` against R's timeROC and riskRegression, with equal answers.
 
 JMJAX_DATA=folder python benchmarks/metrics_speed.py
+python benchmarks/metrics_speed.py --slides    # only the slides' validation, which needs no file
 
 The folder holds paquid_baseline_risks.csv: 2,561 subjects, two models, horizons 3, 5 and 10.
 Starting up, loading packages and reading the file are left out on both sides.
 """
 
+import argparse
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import time
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from jmjax import metrics
+import jmjax as jm
+from jmjax import datasets, metrics
 
 HORIZONS = (3, 5, 10)
 REPEATS = 11
@@ -117,10 +122,47 @@ def time_landmarks(n=8_809, landmarks=10):
     print(f"{n:,} subjects, {landmarks} landmarks, 3 models: {seconds:.3f} s, {peak:.0f} MiB")
 
 
-if __name__ == "__main__":
+def time_slides():
+    """From three fitted models to every interval, band and paired difference."""
+    training, validation = (
+        datasets.slides_cohort(400, seed=1),
+        datasets.slides_cohort(8809, years=12),
+    )
+    markers = {"IST": "IST", "BVRT": "BVRT", "both": ["IST", "BVRT"]}
+    with warnings.catch_warnings():
+        # Short fits will do, converged or not: the time does not depend on the estimates.
+        warnings.simplefilter("ignore", jm.errors.FitWarning)
+        fits = {
+            name: jm.fit(datasets.slides_model(x), training, "bfgs", starts=1, max_iterations=15)
+            for name, x in markers.items()
+        }
+        seconds = []
+        for _ in range(2):
+            start = time.process_time()
+            result = metrics.accuracy(fits, validation, range(10), 3, since_entry=True)
+            seconds.append(time.process_time() - start)
+    if result.table["se"].isna().any() or result.differences["se"].isna().any():
+        sys.exit("Some of the slides' figures are missing.")
+    unit = 2**30 if sys.platform == "darwin" else 2**20
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    print(
+        f"The slides' validation: {seconds[1]:.1f} s warm (target 10), {seconds[0]:.1f} s with "
+        f"compilation; the process peaked at {peak:.2f} GiB, fits included (target 2)"
+    )
+
+
+def compare_with_r():
     path = Path(os.environ.get("JMJAX_DATA", "")) / "paquid_baseline_risks.csv"
     if not path.exists():
         sys.exit(f"Needs {path.name}: point JMJAX_DATA at a folder that has it.")
     compare("riskRegression", SCORE, path, [metrics.auc, metrics.brier], "risk{k}_t{h}", target=2)
     compare("timeROC", TIMEROC, path, [metrics.auc], "m{k}", target=100)
     time_landmarks()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slides", action="store_true")
+    if not parser.parse_args().slides:
+        compare_with_r()
+    time_slides()

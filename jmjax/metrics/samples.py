@@ -48,8 +48,8 @@ def landmark_samples(
     absent = np.full((2, len(ids)), np.nan)
 
     if windows is None:
-        for model in (model for model, by_window in by_model.items() if not by_window):
-            raise DataError(f"The table of model {model!r} has no rows.")
+        if empty := [model for model, by_window in by_model.items() if not by_window]:
+            raise DataError(f"The table of model {empty[0]!r} has no rows.")
         windows = set().union(*by_model.values())
 
     for horizon, landmark in sorted(set(windows)):
