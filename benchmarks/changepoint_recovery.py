@@ -2,9 +2,11 @@
 
     python -m benchmarks.changepoint_recovery [replicates]            # 2,960 subjects
     python -m benchmarks.changepoint_recovery [replicates] rounding   # the paper's section 5.4
+    python -m benchmarks.changepoint_recovery [replicates] profile    # two covariances, profiled
 
 The first fits each cohort from four starts, none of which knows the truth. The second fits 1,000
-subjects from the truth, with the scores as drawn and again rounded and cut to 0-15.
+subjects from the truth, with the scores as drawn and again rounded and cut to 0-15. The third
+counts how often a likelihood-ratio test keeps the true value, which is the profile's coverage.
 """
 
 import sys
@@ -30,15 +32,29 @@ def full_size(seed):
     return paper_cohort(seed=seed)
 
 
-def main(replicates=200, rounding=False):
+def profile_coverage(replicates):
+    kept = []
+    for cohort in map(full_size, range(replicates)):
+        fit, row = jm.fit(PAPER_MODEL, cohort, init=PAPER_PARAMS), {}
+        for name in ("random.cov(0,3)", "random.cov(2,3)"):
+            held = jm.fit(PAPER_MODEL, cohort, init=PAPER_PARAMS, fixed={name: PAPER_PARAMS[name]})
+            row[name] = 2 * (fit.loglik - held.loglik) < 3.841
+        kept.append(row | {"on the boundary": "On the boundary" in str(fit)})
+    print(pd.DataFrame(kept).mean())
+
+
+def main(replicates=200, study=""):
     warnings.simplefilter("ignore", jm.FitWarning)
+    if study == "profile":
+        return profile_coverage(int(replicates))
+    rounding = study == "rounding"
     options = {"init": PAPER_PARAMS} if rounding else {"starts": 4}
     for draw in (gaussian, rounded) if rounding else (full_size,):
-        study = jm.simulation_study(PAPER_MODEL, draw, PAPER_PARAMS, int(replicates), **options)
-        errors = (study.estimates - pd.Series(PAPER_PARAMS)) ** 2
+        found = jm.simulation_study(PAPER_MODEL, draw, PAPER_PARAMS, int(replicates), **options)
+        errors = (found.estimates - pd.Series(PAPER_PARAMS)) ** 2
         print(
             draw.__name__,
-            study,
+            found,
             "Root mean square error",
             errors.mean() ** 0.5,
             sep="\n",
