@@ -103,6 +103,7 @@ def evaluate(
     chosen, mixture = Intervals.of(options), jax.device_put(result.mixture)
     # A fit that did not converge has no covariance, which the delta method passes on as NaN.
     method = chosen.intervals if result.converged else chosen.intervals and "delta"
+    summarise: Callable[..., Summary]
     if not isinstance(result, Fit):
         summarise = _over_posterior
     else:
