@@ -129,6 +129,7 @@ def test_a_bayesian_analysis(folder, capsys):
         ("classes = 2", 'class_variance = "false"', "class_variance cannot be"),
         ("starts = 2", "starts = 2,5", "not valid TOML"),
         ("starts = 2", "seed = 1.5", "seed"),
+        pytest.param(ANALYSIS, "", "no [data] section", id="empty"),
         ('end = "end"', "", "needs end"),
         ("visits.csv", "other.csv", "no such file"),
         ('common = "x"', 'common = "X"', "Did you mean 'x'"),

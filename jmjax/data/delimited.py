@@ -57,7 +57,7 @@ def as_utf8(raw: bytes, encoding: str | None) -> bytes:
     # Among all code pages, a few French accents would be taken for Baltic or Thai.
     encoding = (
         encoding
-        or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+        or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
     )
     if encoding is None or "\0" in (text := raw.decode(encoding)):
         raise UnicodeError

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jmjax import predictions
 from jmjax.errors import DataError
-from jmjax.plot.style import axes, legend, series
+from jmjax.plot.style import axes, legend, series, shade
 from jmjax.results.base import Result
 
 LABELS = {
@@ -52,9 +52,7 @@ def curves(
         if beyond.any():
             ax.plot(rows[x], rows[y], alpha=0.35, **line)
         if band:
-            ax.fill_between(
-                rows[x], rows["lower"], rows["upper"], color=style["color"], alpha=0.13, linewidth=0
-            )
+            shade(ax, rows[x], rows["lower"], rows["upper"], style["color"])
     return legend(ax)
 
 
@@ -87,14 +85,7 @@ def hazards(
             **line,
             **marks,
         )
-        ax.fill_between(
-            other["time"],
-            other["lower"],
-            other["upper"],
-            color=style["color"],
-            alpha=0.13,
-            linewidth=0,
-        )
+        shade(ax, other["time"], other["lower"], other["upper"], style["color"])
     return legend(ax)
 
 

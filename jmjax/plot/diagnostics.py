@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from jmjax import checks, predictions
-from jmjax.plot.style import axes, bars, legend, series
+from jmjax.plot.style import axes, legend, points, series
 from jmjax.results.base import Result
 
 MOST_POINTS = 5000
@@ -54,14 +54,6 @@ def observed_and_expected(fit: Result | pd.DataFrame, ax: Any = None) -> Any:
     by = [x for x in table if x not in ("time", "n", "observed", "expected", "lower", "upper")]
     for label, style, rows in series(table, by):
         name = f"{label}, observed" if label else "observed"
-        ax.errorbar(
-            rows["time"],
-            rows["observed"],
-            bars(rows, "observed"),
-            capsize=3,
-            markerfacecolor="white",
-            label=name,
-            **style,
-        )
+        points(ax, rows["time"], rows, "observed", name, style)
     ax.plot(table["time"], table["expected"], "kx", markersize=8, zorder=5, label="expected")
     return legend(ax)

@@ -64,6 +64,17 @@ def legend(ax: Any) -> Any:
     return ax
 
 
-def bars(rows: pd.DataFrame, name: str) -> list[pd.Series]:
-    """The lengths of error bars."""
-    return [(rows[name] - rows["lower"]).clip(lower=0), (rows["upper"] - rows[name]).clip(lower=0)]
+def points(
+    ax: Any, x: Any, rows: pd.DataFrame, name: str, label: str, style: dict[str, Any]
+) -> None:
+    """One column of the rows, with bars from ``lower`` to ``upper``."""
+    lengths = [
+        (rows[name] - rows["lower"]).clip(lower=0),
+        (rows["upper"] - rows[name]).clip(lower=0),
+    ]
+    ax.errorbar(x, rows[name], lengths, elinewidth=0.8, markersize=4, label=label or None, **style)
+
+
+def shade(ax: Any, x: Any, lower: Any, upper: Any, colour: str) -> None:
+    """A band."""
+    ax.fill_between(x, lower, upper, color=colour, alpha=0.13, linewidth=0)

@@ -9,7 +9,7 @@ from jmjax import predictions
 from jmjax.data.outcomes import ONSET
 from jmjax.errors import DataError, ModelError, suggestion
 from jmjax.metrics import Accuracy
-from jmjax.plot.style import COLOURS, axes, bars, legend, literal, series
+from jmjax.plot.style import COLOURS, axes, legend, literal, points, series, shade
 from jmjax.predictions.inputs import Subjects, as_cohort
 from jmjax.results.base import Result
 
@@ -22,15 +22,7 @@ def accuracy(result: Accuracy, metric: str = "auc", ax: Any = None) -> Any:
     groups, gap = list(series(table, ["model", "horizon"])), np.ptp(table["landmark"]) / 100
     for k, (label, style, rows) in enumerate(groups):
         landmarks = rows["landmark"] + gap * (k - (len(groups) - 1) / 2)
-        ax.errorbar(
-            landmarks,
-            rows["estimate"],
-            bars(rows, "estimate"),
-            elinewidth=0.8,
-            markersize=4,
-            label=label or None,
-            **style,
-        )
+        points(ax, landmarks, rows, "estimate", label, style)
     return legend(ax)
 
 
@@ -46,23 +38,8 @@ def differences(result: Accuracy, metric: str = "auc", ax: Any = None) -> Any:
     ax.axhline(0, color="0.5", linewidth=0.8)
     for label, style, rows in series(table, ["comparison", "horizon"]):
         name = label or literal(rows["comparison"].iloc[0])
-        ax.errorbar(
-            rows["landmark"],
-            rows["estimate"],
-            bars(rows, "estimate"),
-            elinewidth=0.8,
-            markersize=4,
-            label=name,
-            **style,
-        )
-        ax.fill_between(
-            rows["landmark"],
-            rows["band_lower"],
-            rows["band_upper"],
-            color=style["color"],
-            alpha=0.13,
-            linewidth=0,
-        )
+        points(ax, rows["landmark"], rows, "estimate", name, style)
+        shade(ax, rows["landmark"], rows["band_lower"], rows["band_upper"], style["color"])
     return legend(ax)
 
 
@@ -71,15 +48,7 @@ def calibration(table: pd.DataFrame, ax: Any = None) -> Any:
     ax = axes(ax, "Predicted risk", "Observed cumulative incidence")
     ax.axline((0, 0), slope=1, color="0.5", linewidth=0.8)
     for label, style, rows in series(table, ["model"]):
-        ax.errorbar(
-            rows["predicted"],
-            rows["observed"],
-            bars(rows, "observed"),
-            elinewidth=0.8,
-            markersize=4,
-            label=label or None,
-            **style,
-        )
+        points(ax, rows["predicted"], rows, "observed", label, style)
     return legend(ax)
 
 
@@ -116,9 +85,7 @@ def subject(
         ax.set_ylim(np.min(bounds), np.max(bounds))
     right, times = ax.twinx(), landmark + risks["horizon"]
     right.plot(times, risks["risk"], color=COLOURS[2], linewidth=2)
-    right.fill_between(
-        times, risks["lower"], risks["upper"], color=COLOURS[2], alpha=0.2, linewidth=0
-    )
+    shade(right, times, risks["lower"], risks["upper"], COLOURS[2])
     right.set(ylim=(0, 1), ylabel=literal(f"Risk of {cause}"))
     right.spines["top"].set_visible(False)
     return legend(ax)
