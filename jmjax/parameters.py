@@ -179,9 +179,10 @@ class Naming:
             if name not in self.constraints:
                 raise ModelError(f"No parameter is called {name!r}. {suggestion(name, self.names)}")
             constraint = self.constraints[name]
-            if not isinstance(value, int | float | np.number) or not np.isfinite(value):
+            number = np.asarray(value)  # which may come from JAX
+            if number.ndim or number.dtype.kind not in "iuf" or not np.isfinite(number):
                 raise ModelError(f"{name} must be a finite number, not {value!r}.")
-            if constraint != "real" and (value < 0 or (value == 0 and constraint == "positive")):
+            if constraint != "real" and (number < 0 or (number == 0 and constraint == "positive")):
                 raise ModelError(f"{name} must be {constraint}, not {value}.")
 
     def arrays(self, values: Mapping[str, float]) -> Arrays:

@@ -55,5 +55,6 @@ def observed_and_expected(fit: Result | pd.DataFrame, ax: Any = None) -> Any:
     for label, style, rows in series(table, by):
         name = f"{label}, observed" if label else "observed"
         points(ax, rows["time"], rows, "observed", name, style)
-    ax.plot(table["time"], table["expected"], "kx", markersize=8, zorder=5, label="expected")
+        ax.plot(rows["time"], rows["expected"], "x", color=style["color"], markersize=8, zorder=5)
+    ax.plot([], [], "kx", markersize=8, label="expected")
     return legend(ax)

@@ -60,7 +60,7 @@ def series(
 def legend(ax: Any) -> Any:
     """A legend, if anything is labelled."""
     if ax.get_legend_handles_labels()[1]:
-        ax.legend(frameon=False, handlelength=3.2, fontsize="small")
+        ax.legend(edgecolor="none", framealpha=0.85, handlelength=3.2, fontsize="small")
     return ax
 
 

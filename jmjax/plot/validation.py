@@ -46,7 +46,7 @@ def differences(result: Accuracy, metric: str = "auc", ax: Any = None) -> Any:
 def calibration(table: pd.DataFrame, ax: Any = None) -> Any:
     """Observed against predicted risk, from `metrics.calibration`; a ``model`` column splits it."""
     ax = axes(ax, "Predicted risk", "Observed cumulative incidence")
-    ax.axline((0, 0), slope=1, color="0.5", linewidth=0.8)
+    ax.axline((table["predicted"].mean(),) * 2, slope=1, color="0.5", linewidth=0.8)
     for label, style, rows in series(table, ["model"]):
         points(ax, rows["predicted"], rows, "observed", label, style)
     return legend(ax)

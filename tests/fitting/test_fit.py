@@ -161,3 +161,8 @@ def test_a_simulation_study_reports_a_failure_and_loses_no_other():
 def test_bad_options_are_named(cohort, options, message):
     with pytest.raises(jm.ModelError, match=message):
         jm.fit(ONE, cohort, **options)
+
+
+def test_what_unpack_gives_can_be_packed(fit, cohort):
+    likelihood = jm.likelihood(fit, cohort)
+    np.testing.assert_allclose(likelihood.pack(likelihood.unpack(fit.theta)), fit.theta, atol=1e-9)
