@@ -155,11 +155,11 @@ SCENARIOS = {
         changepoint(link=links.Beta(0, 100, 0.01)),
         UNLINKED
         | {
-            "trajectory2.intercept": -0.02,
+            "trajectory2.intercept": -0.015,
             "link.a": 1.5,
             "link.b": 0.8,
-            "link.location": 0.7,
-            "link.scale": 0.025,
+            "link.location": 0.6,
+            "link.scale": 0.06,
         },
     ),
     "broken stick": Scenario(changepoint(degree=1), BEND | {"trajectory2.intercept": -0.6}, 500),

@@ -43,35 +43,52 @@ class Beta(Link):
     def bounds(self, constants: Arrays) -> tuple[float, float]:
         return self.low, self.high
 
+    # Inside, the CDF is divided by its slope at the centre. The weight is then psi's slope there
+    # whatever the shapes, which straightens a long curved ridge of the likelihood.
+
     def unit_weights(self, constants: Arrays) -> np.ndarray:
-        return np.array([self._width])
+        return np.ones(1)
 
     def design(self, constants: Arrays, scores: np.ndarray) -> Tree:
-        unit = self._unit(scores)
+        unit, centre = self._unit(scores), self._unit(constants["centre"])
         return {
             "from_middle": Tabulated(unit - 0.5),
-            "centre": np.full(len(scores), self._unit(constants["centre"])),
-            "logs": np.stack([np.log(unit), np.log1p(-unit)]),
+            "centre_from_middle": np.full(len(scores), centre - 0.5),
+            "logs": np.stack([np.log(unit / centre), np.log((1 - unit) / (1 - centre))]),
         }
 
     def transform(self, shapes: Quantity, weights: Quantity, design: Tree) -> tuple[Quantity, ...]:
         levels, index = design["from_middle"]
+        centres = design["centre_from_middle"].ravel()  # equal but for the padding
+        centre = 0.5 + centres[jnp.abs(centres).argmax()]
 
-        def cdf(a: Array, b: Array) -> Array:
-            return beta_cdf(a.reshape(()), b.reshape(()), levels + 0.5)[index]
+        def basis(a: Array, b: Array) -> Array:
+            a, b = a.reshape(()), b.reshape(())
+            cdf, slope = beta_cdf(a, b, jnp.append(levels + 0.5, centre)), self._slope(a, b, centre)
+            # Far in a tail, the CDF's differences would be all rounding.
+            return ((cdf - cdf[-1]) / jnp.where(slope * self._width > 1e-6, slope, jnp.nan))[index]
 
-        def log_beta(a: Array, b: Array) -> Array:
-            return jnp.log(beta_function(a.reshape(()), b.reshape(()))).reshape(a.shape)
+        weight = linear(weights)
+        log_slope = log(weight) + linear(shapes, design["logs"]) - design["logs"].sum(0)
+        return weight * elementwise(basis, row(shapes, 0), row(shapes, 1)), log_slope
 
-        a, b, weight = row(shapes, 0), row(shapes, 1), linear(weights)
-        log_density = linear(shapes, design["logs"]) - design["logs"].sum(0)
-        constant = log(weight) - elementwise(log_beta, a, b) - np.log(self._width)
-        return weight * (elementwise(cdf, a, b) - design["centre"]), log_density + constant
+    def _slope(self, a: Any, b: Any, unit: Any) -> Array:
+        return unit ** (a - 1) * (1 - unit) ** (b - 1) / beta_function(a, b) / self._width
+
+    def _at_centre(self, constants: Arrays, a: float, b: float) -> tuple[float, float]:
+        """The CDF and its slope, in NumPy."""
+        from scipy.special import beta, betainc
+
+        unit = self._unit(constants["centre"])
+        return betainc(a, b, unit), unit ** (a - 1) * (1 - unit) ** (b - 1) / beta(
+            a, b
+        ) / self._width
 
     def inverse(self, constants: Arrays, values: LinkValues, latent: np.ndarray) -> np.ndarray:
         from scipy.special import betaincinv
 
-        cdf = (latent - values.location) / values.weights[0] + self._unit(constants["centre"])
+        level, slope = self._at_centre(constants, *values.shapes)
+        cdf = level + slope * (latent - values.location) / values.weights[0]
         unit = betaincinv(*values.shapes, cdf.clip(0, 1))
         return (self.low - self.margin + self._width * unit).clip(self.low, self.high)
 
@@ -79,9 +96,10 @@ class Beta(Link):
         return {"a": "positive", "b": "positive", "location": "real", "scale": "positive"}
 
     def natural(self, constants: Arrays, values: LinkValues) -> list[Quantity]:
-        scale = 1 / values.weights[0]
-        return [*values.shapes, self._unit(constants["centre"]) - values.location * scale, scale]
+        (a, b), centre = values.shapes, self._unit(constants["centre"])
+        scale = self._slope(a, b, centre) / values.weights[0]
+        return [a, b, beta_cdf(a, b, centre) - values.location * scale, scale]
 
     def working(self, constants: Arrays, natural: np.ndarray) -> LinkValues:
-        location = (self._unit(constants["centre"]) - natural[2]) / natural[3]
-        return LinkValues(natural[:2], 1 / natural[3:], location)
+        level, slope = self._at_centre(constants, *natural[:2])
+        return LinkValues(natural[:2], slope / natural[3:], (level - natural[2]) / natural[3])
