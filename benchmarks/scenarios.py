@@ -114,7 +114,7 @@ SCENARIOS = {
         ),
         {k: x for k, x in TWO_CLASSES.items() if k != "residual.sd"}
         | {"residual.sd(y)": 2, "residual.sd(z)": 3, "marker.sd(y)": 1.5, "marker.sd(z)": 2}
-        | {"contrast.x(y)": 0.5, "link.offset(z)": -10}
+        | {"contrast.x(y)": 0.5, "link.offset(z)": -3}
         | numbered("link.weight", [10, 20, 20, 15], "(z)")
         | ONSET
         | DEATH
