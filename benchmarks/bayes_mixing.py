@@ -60,7 +60,12 @@ def against_numpyro():
     def theirs():
         kernel = NUTS(potential_fn=lambda x: -likelihood(x) - prior.log_density(ours.mixture, x))
         run = MCMC(
-            kernel, num_warmup=1000, num_samples=1000, num_chains=4, chain_method="sequential"
+            kernel,
+            num_warmup=1000,
+            num_samples=1000,
+            num_chains=4,
+            chain_method="sequential",
+            progress_bar=False,
         )
         run.run(
             jax.random.key(0),

@@ -130,17 +130,33 @@ def prepare(cohort):
     return lambda p: loglik(p, *data, events.entry, events.end, events.cause == 1)
 
 
+TERMS, RANDOM = ("intercept", "low_education"), (0, 2, 3)
+LOWER = np.tril_indices(3)
+NAMES = [
+    *(f"trajectory{k}.{term}" for term in TERMS for k in range(4)),
+    *(
+        f"random.var({b})" if a == b else f"random.cov({a},{b})"
+        for b in RANDOM
+        for a in RANDOM
+        if a <= b
+    ),
+    "residual.sd",
+    *(f"changepoint.{term}" for term in (*TERMS, "sd")),
+    *(f"onset.{term}" for term in (*TERMS, "log_changepoint", "sd")),
+]
+
+
 def from_named(params):
     """The vector p of jmjax's natural parameters."""
-    terms = ("intercept", "low_education")
-    covariance = np.zeros((3, 3))
-    for i, a in enumerate((0, 2, 3)):
-        for j, b in enumerate((0, 2, 3)[: i + 1]):
-            covariance[i, j] = params[f"random.var({a})" if a == b else f"random.cov({b},{a})"]
-    return np.array(
-        [params[f"trajectory{k}.{term}"] for term in terms for k in range(4)]
-        + list(np.linalg.cholesky(covariance + np.tril(covariance, -1).T)[np.tril_indices(3)])
-        + [params["residual.sd"]]
-        + [params[f"changepoint.{term}"] for term in (*terms, "sd")]
-        + [params[f"onset.{term}"] for term in (*terms, "log_changepoint", "sd")]
-    )
+    p, covariance = np.array([params[name] for name in NAMES]), np.zeros((3, 3))
+    covariance[LOWER] = covariance.T[LOWER] = p[8:14]
+    p[8:14] = np.linalg.cholesky(covariance)[LOWER]
+    return p
+
+
+def to_named(p):
+    """The inverse of `from_named`."""
+    factor, values = np.zeros((3, 3)), p.copy()
+    factor[LOWER] = p[8:14]
+    values[8:14] = (factor @ factor.T)[LOWER]
+    return {k: abs(x) if k.endswith(".sd") else x for k, x in zip(NAMES, values, strict=True)}

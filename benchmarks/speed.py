@@ -45,7 +45,9 @@ def changepoint_peer():
     function = paper_algorithm.prepare(cohort)
     function(start)
     found, cpu, wall = timed(lambda: paper_algorithm.marquardt(function, start))
-    return {"cpu": cpu, "wall": wall, "process_cpu": cpu, "process_wall": wall, "answer": found[1]}
+    # Its own log-likelihood carries the 50-node rule's error, so judge its estimates accurately.
+    answer = jm.fit(PAPER_MODEL, cohort, fixed=paper_algorithm.to_named(found[0])).loglik
+    return {"cpu": cpu, "wall": wall, "process_cpu": cpu, "answer": answer}
 
 
 def reference(name, from_truth=False, **options):
