@@ -64,7 +64,7 @@ class Likelihood:
         slots = devices.block_slots(mixture.slots, len(cohort))
         buckets = blocks.cut(mixture.rows(cohort), slots, multiple=jax.local_device_count())
         self._placed, self._order = _Placed(mixture, buckets), blocks.in_order(buckets)
-        self._weigh(np.ones(len(cohort)) if cohort.weights is None else cohort.weights)
+        self._weigh(cohort.weights_or_ones)
 
     def __call__(self, theta: Any) -> Array:
         """The weighted sum of `per_subject`."""

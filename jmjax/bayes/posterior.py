@@ -192,7 +192,7 @@ class Posterior(Result):
             raise ModelError(
                 'This needs ArviZ. In a clone of jmjax: pip install ".[bayes]"'
             ) from None
-        count, variables = getattr(self.model, "classes", 1), {}
+        count, variables = self.mixture.n_classes, {}
         dims: dict[str, list[str]] = {"subject_loglik": ["subject"]}
         each = dict(zip(self.priors.index, np.moveaxis(self._natural, 2, 0), strict=True))
         for name, values in each.items():

@@ -42,7 +42,7 @@ class _Hypotheses:
 
     def fit(self, cohort: Cohort, seed: int) -> tuple[float, Fit]:
         """The same search on every cohort, which is what makes the test valid."""
-        starts = self.starts if getattr(self.null.model, "classes", 1) > 1 else 1
+        starts = self.starts if self.null.n_classes > 1 else 1
         null = estimate(self.null, cohort, starts=starts, fixed=self.fixed, seed=seed)
         if not null.converged:
             raise ModelError(f"The null model did not converge: {null.failure}.")
@@ -100,7 +100,7 @@ def changepoint(
     straight = replace(model, random=[k for k in model.random or () if k < 2], hazards=hazards)
     # With nothing to integrate, the coarsest rule is exact.
     null = bind(straight, cohort).changed(refinement=-1)
-    crude = dict(zip(null.naming.names, null.describe(np.zeros(null.space.size))[0], strict=True))
+    crude = null.unpack(np.zeros(null.space.size))
     after = tuple(f"trajectory{k}." for k in range(2, 2 + len(model.powers)))
     fixed = {
         name: 0.0 for name in crude if name.startswith(after) or name == "onset.log_changepoint"

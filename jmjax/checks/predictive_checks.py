@@ -9,7 +9,7 @@ import pandas as pd
 
 from jmjax import predictions
 from jmjax.data.cohort import Cohort
-from jmjax.data.formulas import Source, columns_of
+from jmjax.data.formulas import Source
 from jmjax.data.outcomes import ONSET
 from jmjax.errors import DataError
 from jmjax.fitting.resampling import collect
@@ -109,8 +109,10 @@ def observed_and_expected(
 def _means_given_onset(fit: Result, visits: Source, onset: np.ndarray) -> np.ndarray:
     """``[visit, marker]``."""
     mixture = fit.mixture
-    needed = {name for design in mixture.designs.values() for name in columns_of(design.formula)}
-    profiles = {x: visits.column(x).to_numpy() for x in needed | {str(mixture.columns.time)}}
+    profiles = {
+        x: visits.column(x).to_numpy()
+        for x in mixture.formula_columns | {str(mixture.columns.time)}
+    }
     profiles["onset time"] = onset
     means = predictions.score_curve(fit, profiles, onset="onset time", intervals=None)["mean"]
     return means.to_numpy().reshape(len(onset), -1)
@@ -126,7 +128,7 @@ def _replicate(
     number: int,
 ) -> pd.Series:
     mixture = fit.mixture
-    params = dict(zip(mixture.naming.names, mixture.describe(draws[number])[0], strict=True))
+    params = mixture.unpack(draws[number])
     return _summaries(
         mixture, simulate(fit, cohort, params=params, **design, seed=[seed, number]), cuts
     )

@@ -80,7 +80,7 @@ def penalised_hazard(
     if run.failure:
         raise ModelError(f"The penalised fit did not converge: {run.failure}. Try fewer knots.")
 
-    values = dict(zip(mixture.naming.names, mixture.describe(run.theta)[0], strict=True))
+    values = mixture.unpack(run.theta)
     fit = estimate(mixture, cohort, fixed=values)
     fit = replace(fit, theta=run.theta, theta_covariance=_covariance(run))
     tables = {

@@ -129,6 +129,11 @@ class Cohort:
         return self.by_subject(name).iloc[self.owner].reset_index(drop=True)
 
     @property
+    def weights_or_ones(self) -> np.ndarray:
+        """How much each subject counts."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def subject_source(self) -> Source:
         """The subjects, for building designs."""
         return Source(self.by_subject, self.ids)

@@ -123,7 +123,7 @@ def estimate(
         mixture.naming.check(known := _by_name(init, "init"))
     given = []
     if known:
-        crude = dict(zip(names, mixture.describe(np.zeros(len(names)))[0], strict=True))
+        crude = mixture.unpack(np.zeros(len(names)))
         given = [_start(mixture, crude, known, fixed, strict=not isinstance(init, Fit))]
     if starts == "auto":
         starts = 1 if len(known | fixed) == len(names) and known else None
@@ -228,7 +228,7 @@ def _result(
         for x in found[1:]
         if x.finished and not x.run.failure and x.run.value >= run.value - RIVAL
     )
-    several = getattr(search.mixture.model, "classes", 1) > 1
+    several = search.mixture.n_classes > 1
     return Fit(
         mixture=likelihood.mixture,
         sample=Sample.of(search.mixture, search.cohort),

@@ -53,7 +53,11 @@ class Search:
         """The likelihood under one quadrature."""
         if refinement not in self._likelihoods:
             mixture = self.mixture.changed(refinement=refinement)
-            self._likelihoods[refinement] = Likelihood(mixture, self.cohort)
+            # Only the nodes over onset times are part of the subjects' arrays.
+            built = None if mixture.illness_death else next(iter(self._likelihoods.values()), None)
+            self._likelihoods[refinement] = (
+                built.with_constants(mixture) if built else Likelihood(mixture, self.cohort)
+            )
         return self._likelihoods[refinement]
 
     def problem(self, likelihood: Likelihood, rough: bool = False) -> Problem:

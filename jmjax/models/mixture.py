@@ -84,10 +84,9 @@ class Mixture(ABC):
     ) -> Self:
         """Finish learning from a cohort."""
         columns = cohort.columns if model.has_outcome else replace(cohort.columns, outcome=None)
-        needed = {name for design in designs.values() for name in columns_of(design.formula)}
-        return cls(
-            model, columns, designs, constants, sorted(needed - {*cohort.subjects, columns.time})
-        )
+        mixture = cls(model, columns, designs, constants, ())
+        varying = mixture.formula_columns - {*cohort.subjects, columns.time}
+        return mixture.changed(time_varying=tuple(sorted(varying)))
 
     def __init_subclass__(cls) -> None:
         def rebuild(fixed: tuple[Any, int], traced: tuple[Any, Any]) -> "Mixture":
@@ -120,6 +119,16 @@ class Mixture(ABC):
     @abstractmethod
     def transitions(self) -> dict[str, Transition]:
         """The proportional hazards."""
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, which is 1 for a model that has none."""
+        return getattr(self.model, "classes", 1)
+
+    @property
+    def formula_columns(self) -> set[str]:
+        """The columns that the formulas read."""
+        return {name for design in self.designs.values() for name in columns_of(design.formula)}
 
     @property
     def exits(self) -> tuple[str, ...]:
@@ -208,6 +217,10 @@ class Mixture(ABC):
     def describe(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, Arrays]:
         """The natural parameters, their Jacobian, and the arrays that they come from."""
         return jax.device_get(_describe(self, theta, self.naming.index))
+
+    def unpack(self, theta: np.ndarray) -> dict[str, float]:
+        """The natural parameters, by name."""
+        return dict(zip(self.naming.names, self.describe(theta)[0], strict=True))
 
     def pack(self, values: Mapping[str, float]) -> np.ndarray:
         """The theta of a value for every name."""

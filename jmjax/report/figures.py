@@ -9,7 +9,6 @@ import pandas as pd
 
 from jmjax import plot, predictions
 from jmjax.data.cohort import Cohort
-from jmjax.data.formulas import columns_of
 from jmjax.data.outcomes import ONSET
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.mixture import Mixture
@@ -22,8 +21,7 @@ DRAWS: dict[str, Any] = {"draws": 200}
 def typical_profile(mixture: Mixture, cohort: Cohort) -> dict[str, Any]:
     """Each covariate's commonest value or median; or its course, if it follows from time."""
     profile: dict[str, Any] = {}
-    needed = {name for design in mixture.designs.values() for name in columns_of(design.formula)}
-    for name in sorted(needed - {mixture.columns.time}):
+    for name in sorted(mixture.formula_columns - {mixture.columns.time}):
         varies = name in mixture.time_varying
         values = (cohort.by_visit(name) if varies else cohort.by_subject(name)).dropna()
         if values.dtype.kind not in "iuf" or values.nunique() <= 10:
@@ -73,7 +71,7 @@ def event_figures(fit: Result, profile: dict[str, Any], times: np.ndarray) -> It
     outcome, label = fit.mixture.columns.outcome, str(fit.mixture.columns.time or "time")
     if outcome is None:
         return
-    options: dict[str, Any] = {"by_class": getattr(fit.model, "classes", 1) > 1, **DRAWS}
+    options: dict[str, Any] = {"by_class": fit.mixture.n_classes > 1, **DRAWS}
 
     def draw(table: pd.DataFrame, name: str, ax: Any) -> None:
         # One class's soaring hazard, long after it has died out, would flatten the others.

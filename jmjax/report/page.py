@@ -116,10 +116,10 @@ def _from_estimates(fit: Result, cohort: Cohort | None, profile: dict[str, Any])
 
 
 def _classes(fit: Result, cohort: Cohort | None) -> str:
-    found, count = getattr(fit, "classification", None), getattr(fit.model, "classes", 1)
+    found, count = getattr(fit, "classification", None), fit.mixture.n_classes
     if found is None and cohort and count > 1:
         chances = predictions.classes(fit, cohort, intervals=None, draws=100)["probability"]
-        weights = np.ones(len(cohort)) if cohort.weights is None else cohort.weights
+        weights = cohort.weights_or_ones
         found = Classification.of(chances.to_numpy().reshape(-1, count), weights)
     if found is None:
         return ""

@@ -32,7 +32,7 @@ def in_words(mixture: Mixture) -> list[str]:
         kind = LINKS.get(type(link), f"has the link {link}")
         parts.append(f"{name} {kind}{_knots(constants['links'][name])}.")
     for name, hazard in model.hazards.items():
-        several = getattr(model, "classes", 1) > 1
+        several = mixture.n_classes > 1
         kind = BASELINES.get(type(hazard), type(hazard).__name__)
         parts.append(
             f"The hazard of {name.replace('_', ' ')} has a {kind} baseline"

@@ -48,7 +48,7 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
         raise ModelError("A likelihood-ratio test needs two fits that converged.")
     if type(null.model) is not type(alternative.model):
         raise ModelError("Models of different families are not nested. Use jm.compare.")
-    if getattr(null.model, "classes", 1) != getattr(alternative.model, "classes", 1):
+    if null.mixture.n_classes != alternative.mixture.n_classes:
         raise ModelError("To test the number of classes, use jm.checks.number_of_classes.")
     if "sandwich" in (null.errors, alternative.errors):
         raise ModelError(

@@ -28,7 +28,7 @@ class Sample:
         """Summarise the part of a cohort that a model describes."""
         markers = list(mixture.model.links)
         scores = cohort.scores(markers)
-        weights = np.ones(len(cohort)) if cohort.weights is None else cohort.weights
+        weights = cohort.weights_or_ones
         counts, times, by_subject = {}, [scores.time], [weights]
         outcome, events = mixture.columns.outcome, cohort.events
         if outcome is not None and events is not None:

@@ -1,6 +1,6 @@
-"""`jm.simulate`: from a plan and the draws to what a study would have recorded."""
+"""`jm.simulate`: from its arguments to a model, its parameters and a plan."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,23 +8,21 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort, Columns
 from jmjax.data.columns import complete, numbers, require
-from jmjax.data.outcomes import DEATH, DEATH_AFTER_ONSET, ONSET, IllnessDeath, RightCensored
+from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET, IllnessDeath, RightCensored
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
 from jmjax.models.binding import Model, bind
 from jmjax.models.changepoint import ChangePointModel
-from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
-from jmjax.simulation import draws, plans
+from jmjax.simulation import plans
 from jmjax.simulation.plans import Plan
-
-Derive = Callable[[pd.DataFrame], pd.DataFrame]
+from jmjax.simulation.recording import Derive, as_cohort, record
 
 
 @numerical
 def simulate(
-    source: Result | Model,
+    source: Any,
     subjects: pd.DataFrame | Cohort | int | None = None,
     *,
     params: Mapping[str, float] | None = None,
@@ -90,7 +88,7 @@ def simulate(
             cohort = cohort.resample(random.integers(len(cohort), size=subjects))
         subjects = cohort
     if mixture is None and isinstance(subjects, Cohort):
-        mixture = bind(source, subjects)  # type: ignore[arg-type]
+        mixture = bind(source, subjects)
     if mixture is None and params is None:
         raise ModelError("To simulate from a model, give params= by name, and a table of subjects.")
 
@@ -126,127 +124,12 @@ def simulate(
         raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
 
     if mixture is None:
-        mixture = bind(source, _mock_cohort(source, columns, plan, derive))  # type: ignore[arg-type]
+        mixture = bind(source, _mock_cohort(source, columns, plan, derive))
     values = dict(source.params if isinstance(source, Result) else {}) | dict(
         {} if params is None else params
     )
     theta = mixture.pack(values)
-    return _run(mixture, theta, columns, plan, missing, exact_onset, select, derive, random)
-
-
-def _run(
-    mixture: Mixture,
-    theta: np.ndarray,
-    columns: Columns,
-    plan: Plan,
-    missing: float,
-    exact_onset: bool,
-    select: bool,
-    derive: Derive | None,
-    random: np.random.Generator,
-) -> Cohort:
-    covariates = mixture.subject_arrays(_planned(columns, plan, derive).subject_source)
-    latent = draws.draw_latent(mixture, theta, covariates, plan.entry, not select, random)
-    kept = np.flatnonzero(latent.healthy_at_entry)
-    if not len(kept):
-        raise ModelError("Under these parameters nobody is healthy at entry.")
-    plan = plan.take(latent.healthy_at_entry)
-    block = covariates | {
-        "component": latent.component[None, None],
-        "normal": latent.normal[None, None],
-    }
-    block = draws.take(block, kept)
-    if isinstance(mixture.model, ChangePointModel):
-        recorded = {"true_changepoint": np.where(latent.component, np.nan, np.exp(latent.at))[kept]}
-    else:
-        recorded = {"true_class": latent.component[kept] + 1}
-
-    last_visit = plan.end
-    if columns.outcome is not None:
-        start = mixture.entry_times(plan.entry)
-        times = np.array(
-            [
-                draws.draw_times(mixture, theta, block, x, start, plan.end, random)
-                for x in mixture.exits
-            ]
-        )
-        times[times > times.min(0)] = np.inf
-        true = dict(zip(mixture.exits, times, strict=True))
-        if isinstance(columns.outcome, IllnessDeath):
-            onset = np.minimum(true[ONSET], plan.end)
-            later = draws.draw_times(
-                mixture, theta, block, DEATH_AFTER_ONSET, onset, plan.end, random
-            )
-            true[DEATH] = np.minimum(true[DEATH], later)
-            seen, last_visit = _illness_death(
-                columns.outcome, plan, true[ONSET], true[DEATH], exact_onset
-            )
-        else:
-            seen, last_visit = _right_censored(columns.outcome, plan, times)
-        recorded |= seen | {
-            f"true_{name}": np.where(x < np.inf, x, np.nan) for name, x in true.items()
-        }
-
-    due = plan.time <= last_visit[plan.owner]
-    plan = plan._replace(owner=plan.owner[due], time=plan.time[due], visits=plan.visits[due])
-    planned = _planned(columns, plan, derive)
-    visits = planned.visits if len(plan.time) and mixture.model.links else None
-    if visits is not None:
-        source = planned.visit_source(np.arange(len(visits)))
-        scores = draws.draw_scores(mixture, theta, block, source, plan.owner, plan.time, random)
-        gaps = {
-            name: np.where(random.random(len(x)) < missing, np.nan, x) for name, x in scores.items()
-        }
-        visits = visits.assign(**gaps)
-    subjects = planned.subjects.assign(**recorded)
-    if visits is not None:
-        subjects = subjects.drop(
-            columns=[x for x in (columns.time, *mixture.model.links) if x in subjects]
-        )
-        visits = visits.drop(columns=[x for x in subjects if x in visits and x != columns.id])
-    return Cohort(visits, subjects, id=columns.id, time=columns.time, outcome=columns.outcome)
-
-
-def _planned(columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
-    """The plan as a cohort with no scores or outcome."""
-    id, time = str(columns.id), str(columns.time)
-    subjects = plan.subjects.drop(columns=[time], errors="ignore")
-    subjects = subjects.assign(**{id: np.arange(1, len(subjects) + 1)})
-    visits = plan.visits.reset_index(drop=True).assign(**{id: plan.owner + 1, time: plan.time})
-    if derive is not None:
-        visits = derive(visits.merge(subjects, on=id))
-        visits = visits.drop(columns=[x for x in subjects if x != id], errors="ignore")
-    return Cohort(visits if len(visits) else None, subjects, id=id, time=time)
-
-
-def _right_censored(
-    outcome: RightCensored, plan: Plan, times: np.ndarray
-) -> tuple[dict, np.ndarray]:
-    end = np.minimum(times.min(0), plan.end)
-    codes = pd.Series([outcome.censored[0], *outcome.causes]).to_numpy()
-    status = codes[np.where(times.min(0) < np.inf, times.argmin(0) + 1, 0)]
-    return {outcome.end: end, outcome.status: status}, end
-
-
-def _illness_death(
-    outcome: IllnessDeath, plan: Plan, onset: np.ndarray, death: np.ndarray, exact: bool
-) -> tuple[dict, np.ndarray]:
-    end = np.minimum(death, plan.end)
-    healthy, diagnosis = plan.entry.copy(), np.full(len(end), np.inf)
-    alive, ill = plan.time <= end[plan.owner], plan.time > onset[plan.owner]
-    np.maximum.at(healthy, plan.owner[alive & ~ill], plan.time[alive & ~ill])
-    np.minimum.at(diagnosis, plan.owner[alive & ill], plan.time[alive & ill])
-    if exact:
-        healthy, diagnosis = np.minimum(onset, end), onset
-    seen = {
-        outcome.last_healthy: healthy,
-        outcome.diagnosis: np.where(diagnosis < np.inf, diagnosis, np.nan),
-        outcome.end: end,
-        outcome.died: (death < np.inf) * 1,
-    }
-    return seen | ({outcome.ill: (diagnosis < np.inf) * 1} if outcome.ill else {}), np.minimum(
-        diagnosis, end
-    )
+    return record(mixture, theta, columns, plan, missing, exact_onset, select, derive, random)
 
 
 def _columns(model: Any, time: str, entry: str | None) -> Columns:
@@ -267,7 +150,7 @@ def _mock_cohort(model: Any, columns: Columns, plan: Plan, derive: Derive | None
     for name, part in (*model.links.items(), *model.hazards.items()):
         if isinstance(getattr(part, "knots", None), int):
             raise ModelError(f"To simulate from a model, give the knots of {name} by position.")
-    planned, outcome = _planned(columns, plan, derive), columns.outcome
+    planned, outcome = as_cohort(columns, plan, derive), columns.outcome
     visits, subjects = planned.visits, planned.subjects
     for name, link in model.links.items():
         knots = getattr(link, "knots", (getattr(link, "low", 0), getattr(link, "high", 1)))

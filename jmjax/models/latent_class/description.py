@@ -115,6 +115,11 @@ class LatentClassModel:
         return self.markers
 
     @property
+    def own_intercepts(self) -> list[str]:
+        """The markers that have a random intercept of their own."""
+        return list(self.links) if self.marker_intercepts and len(self.links) > 1 else []
+
+    @property
     def has_outcome(self) -> bool:
         """Whether events are modelled."""
         return bool(self.hazards)

@@ -42,14 +42,9 @@ class Equations(Mixture):
             v = jnp.sqrt(u**2 + knot.smoothing**2)
             mean = mean + linear(c["knot/slopes"], stacked([u, v]))
             random += [(u - v) / 2, (u + v) / 2] if knot.random else []
-        random += list(block["markers"]) if self.has_marker_intercepts else []
+        random += list(block["markers"]) if self.model.own_intercepts else []
         return mean, stacked(random or [0 * block["markers"][0]])
 
     def intensities(self, c: Arrays, block: Tree, at: Any) -> dict[str, Intensity]:
         """``alpha0_g(t) exp(X gamma_g)``."""
         return {name: x.intensity(c, block) for name, x in self.transitions.items()}
-
-    @property
-    def has_marker_intercepts(self) -> bool:
-        """Whether there is an ``a_ik``."""
-        return self.model.marker_intercepts and len(self.model.links) > 1

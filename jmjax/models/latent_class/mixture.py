@@ -11,7 +11,7 @@ from jmjax.errors import ModelError
 from jmjax.models.description import match_transitions
 from jmjax.models.latent_class import search
 from jmjax.models.latent_class.likelihood import Equations
-from jmjax.models.latent_class.trajectories import Trajectories
+from jmjax.models.latent_class.trajectories import Trajectories, random_terms
 from jmjax.models.measurement import Measurement
 from jmjax.models.mixture import Climb, Effort
 from jmjax.models.transitions import Transition
@@ -92,9 +92,8 @@ class LatentClass(Equations):
 
     @property
     def random_effects(self) -> list[str]:
-        slopes = ["before", "after"] if self.model.knot and self.model.knot.random else []
-        own = [f"intercept({x})" for x in self.model.links] if self.has_marker_intercepts else []
-        return [*self.designs["random"].names, *slopes, *own]
+        own = [f"intercept({x})" for x in self.model.own_intercepts]
+        return [*random_terms(self.model, self.designs), *own]
 
     def natural(self, params: Arrays) -> Arrays:
         natural = {key: y for x in self._parts for key, y in x.natural(params).items()}

@@ -67,7 +67,7 @@ class Trajectories:
             random = np.vstack([random, since.clip(max=0), since.clip(0)])
         if model.class_variance and not len(random):
             raise ModelError("class_variance scales the random effects, and there are none.")
-        moments = check_independent(random, _random_terms(model, designs), "the random effects")
+        moments = check_independent(random, random_terms(model, designs), "the random effects")
 
         # Upper triangular whitening lets the class-specific rows absorb the common ones' means.
         order = np.argsort(~_specific(model, designs), kind="stable")
@@ -86,11 +86,6 @@ class Trajectories:
         return self.model.covariance == "diagonal"
 
     @property
-    def _n_intercepts(self) -> int:
-        count = len(self.model.links)
-        return count if self.model.marker_intercepts and count > 1 else 0
-
-    @property
     def _unit_is_random(self) -> bool:
         """Several links share the random intercept's scale; one link takes its error's."""
         several = len(self.model.links) > 1
@@ -102,7 +97,7 @@ class Trajectories:
         spread, n_specific = measurement.spread, _specific(self.model, designs).sum()
         start = measurement.centre * np.eye(len(constants["mean"]))[:, :1]
         scaled = (np.arange(count) < count - 1) & self.model.class_variance
-        intercepts = np.full(self._n_intercepts, 0.3 * spread)
+        intercepts = np.full(len(self.model.own_intercepts), 0.3 * spread)
         blocks = [
             Block("mean", regression(spread * constants["mean"], n_specific, count), start),
             random_block(constants["random"], spread, self._diagonal),
@@ -129,11 +124,11 @@ class Trajectories:
         scales = class_labels("random.scale", count)[:-1] if model.class_variance else []
         groups = [
             Group("mean", mean, by_class=True),
-            random_group(_random_terms(model, designs), self._diagonal, self._unit_is_random),
+            random_group(random_terms(model, designs), self._diagonal, self._unit_is_random),
             Group("random/scale", scales + [None] * (count - len(scales)), "positive", 1.0, True),
             Group(
                 "marker_sd",
-                [f"marker.sd({x})" for x in model.links][: self._n_intercepts],
+                [f"marker.sd({x})" for x in model.own_intercepts],
                 "nonnegative",
             ),
             *self.measurement.groups(noise_is_unit=rescaled and not self._unit_is_random),
@@ -149,7 +144,7 @@ class Trajectories:
     def coefficients(self, params: Arrays) -> Arrays:
         """What the equations need of the parameters."""
         scales = params["random/scale"] if self.model.class_variance else np.ones(1)
-        n_shared, n_own = len(params["random"]), self._n_intercepts
+        n_shared, n_own = len(params["random"]), len(self.model.own_intercepts)
         shared = jnp.pad(params["random"], (0, n_own))[:, :, None] * scales
         own = jnp.diag(jnp.pad(params["marker_sd"], (n_shared, 0)))[:, :, None]
         same = {key: params[key] for key in ("mean", "knot", "knot/slopes") if key in params}
@@ -217,6 +212,7 @@ def _specific(model: Any, designs: Mapping[str, Design]) -> np.ndarray:
     return specific
 
 
-def _random_terms(model: Any, designs: Mapping[str, Design]) -> list[str]:
+def random_terms(model: Any, designs: Mapping[str, Design]) -> list[str]:
+    """The random effects that all markers share."""
     slopes = ["before", "after"] if model.knot and model.knot.random else []
     return [*designs["random"].names, *slopes]
