@@ -183,8 +183,8 @@ class Posterior(Result):
     def to_arviz(self, cohort: Cohort | None = None) -> Any:
         """The draws, the sampler's statistics and each subject's log-likelihood, for ArviZ.
 
-        Parameters that differ by class have a ``class`` dimension. A loaded posterior has the
-        log-likelihood only if given its `cohort`.
+        Parameters that differ by class have a ``class`` dimension, and a / in a name becomes ÷.
+        A loaded posterior has the log-likelihood only if given its `cohort`.
         """
         try:
             import arviz
@@ -194,7 +194,8 @@ class Posterior(Result):
             ) from None
         count, variables = self.mixture.n_classes, {}
         dims: dict[str, list[str]] = {"subject_loglik": ["subject"]}
-        each = dict(zip(self.priors.index, np.moveaxis(self._natural, 2, 0), strict=True))
+        names = self.priors.index.str.replace("/", "÷")  # a slash would be a path in netCDF
+        each = dict(zip(names, np.moveaxis(self._natural, 2, 0), strict=True))
         for name, values in each.items():
             stem = name.rpartition("[")[0]
             by_class = [f"{stem}[{g + 1}]" for g in range(count)]

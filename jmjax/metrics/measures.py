@@ -1,8 +1,9 @@
 """AUC and Brier score at one horizon, and their paired differences."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 from jmjax.errors import DataError
 from jmjax.metrics.inputs import check_probabilities, checked_arrays
@@ -119,7 +120,7 @@ def difference(a: Measure, b: Measure) -> Difference:
     influence.flags.writeable = False
     se = standard_error(influence)
     lower, upper = difference_limits(estimate, se, normal_quantile(a.level))
-    p = float(estimate == 0 if se == 0 else 2 * ndtr(-abs(estimate) / se))
+    p = float(estimate == 0 if se == 0 else math.erfc(abs(estimate) / se / math.sqrt(2)))
     return Difference(a.metric, estimate, se, lower, upper, a.level, p, a.reason, influence)
 
 
