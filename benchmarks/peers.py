@@ -13,8 +13,10 @@ d <- read.csv("{data}")
 workers <- 0
 {setup}
 took <- system.time(invisible(capture.output(suppressWarnings({{ {work} }}))))
-cat(sprintf('\\n{{"cpu": %f, "wall": %f, "workers": %f, "answer": %.6f}}\\n',
-    took[[1]] + took[[2]] + workers, took[[3]], workers, answer))
+status <- if (file.exists("/proc/self/status")) readLines("/proc/self/status") else "VmHWM: 0"
+peak <- as.numeric(gsub("[^0-9]", "", grep("VmHWM", status, value=TRUE))) / 1024
+cat(sprintf('\\n{{"cpu": %f, "wall": %f, "workers": %f, "answer": %.6f, "peak_mib": %f}}\\n',
+    took[[1]] + took[[2]] + workers, took[[3]], workers, answer, peak))
 """
 
 

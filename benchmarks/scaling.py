@@ -15,7 +15,7 @@ import numpy as np
 
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
-from benchmarks.timing import in_new_process, markdown, timed
+from benchmarks.timing import in_new_process, markdown, peak_mib, timed
 
 MODELS = ("classes", "change point")
 SIZES = ((5_000, 5), (50_000, 5), (500_000, 5), (5_000, 50))
@@ -37,7 +37,12 @@ def measure(name, subjects, visits):
         "values": [fit.loglik, *fit.params],
         "device": jax.default_backend(),
     }
-    print(json.dumps(result | {"cpu": cpu - sum(compiling), "wall": wall - sum(compiling)}))
+    print(
+        json.dumps(
+            result
+            | {"peak_mib": peak_mib(), "cpu": cpu - sum(compiling), "wall": wall - sum(compiling)}
+        )
+    )
 
 
 def row(name, subjects, visits, environment=None):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import jmjax as jm
 from benchmarks import peers
-from benchmarks.timing import in_new_process, markdown, timed
+from benchmarks.timing import in_new_process, markdown, peak_mib, timed
 from jmjax.datasets import PAPER_MODEL, paper_cohort
 from tests import references
 
@@ -122,7 +122,13 @@ def measure(name):
     )
     print(
         json.dumps(
-            {"answer": answer, "cold_cpu": imports + cpu, "cold_wall": imports + wall, **medians}
+            {
+                "answer": answer,
+                "peak_mib": peak_mib(),
+                "cold_cpu": imports + cpu,
+                "cold_wall": imports + wall,
+                **medians,
+            }
         )
     )
 

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
-import sys
 import time
+from pathlib import Path
 
 
 def timed(function):
@@ -16,13 +17,14 @@ def timed(function):
 
 
 def peak_mib():
-    """This process's peak memory so far."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+    """This process's peak memory so far, without the parent's that getrusage may count."""
+    if (status := Path("/proc/self/status")).exists():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def in_new_process(command, environment=None):
-    """The JSON on a command's last line, with the whole process's CPU and wall time and memory."""
+    """The JSON on a command's last line, with the whole process's CPU and wall time."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": ""} | (environment or {})
     wall = time.perf_counter()
     child = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
@@ -33,7 +35,6 @@ def in_new_process(command, environment=None):
     whole = {
         "process_cpu": usage.ru_utime + usage.ru_stime,
         "process_wall": time.perf_counter() - wall,
-        "peak_mib": usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
     }
     return whole | json.loads(output.splitlines()[-1])
 

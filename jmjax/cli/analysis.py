@@ -135,8 +135,8 @@ def _arguments(function: Callable[..., Any], section: Any, where: str) -> dict[s
         takes = {
             "bool": "bool" in allowed,
             "str": any(x in allowed for x in ("str", "Literal", "DataFrame")),
-            "number": "bool" not in allowed
-            and not (allowed == str(int) and isinstance(value, float)),
+            "number": parameter.annotation not in (bool, bool | None)
+            and not (parameter.annotation is int and isinstance(value, float)),
         }
         if not (
             takes[kind] or allowed == "typing.Any" or (kind == "number" and "empty" in allowed)
