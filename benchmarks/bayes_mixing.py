@@ -23,7 +23,7 @@ NAMES = {
 }
 
 
-SHORT = {"paquid": {"draws": 100, "warmup": 100}}  # its paths are long, and a full run takes hours
+SHORT = {"paquid": {"draws": 60, "warmup": 80}}  # its paths are long, and a full run is slow
 
 
 def problem(name):
@@ -50,7 +50,7 @@ def mixing(name, **options):
 
 
 def against_numpyro():
-    """Each side pays for all its compiling and warm-up, and ours for its search for the mode."""
+    """Both pay for warm-up, and ours for its search for the mode. Run alone, both compile too."""
     from numpyro.infer import MCMC, NUTS
 
     model, cohort = problem("weibull_G2")

@@ -16,7 +16,7 @@ from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import compiled, numerical
 
 STRETCH = 25  # draws in one compiled call
-MOST_DEPTH = 9
+MOST_DEPTH = 7  # with a good metric, paths are far shorter; without, longer ones cost hours
 STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "step_size", "diverging")
 
 

@@ -157,7 +157,7 @@ class Posterior(Result):
             notes.append(f"Chains started at {len(set(self.start_modes))} rival modes, and agree.")
         if (np.asarray(self.statistics.get("n_steps", 0)) >= 2**MOST_DEPTH - 1).mean() > 0.05:
             notes.append(
-                "Many transitions ran to the longest path allowed, which is slow but valid."
+                "Many paths were cut at the longest allowed, which is valid but mixes slowly."
             )
         return notes
 

@@ -85,9 +85,14 @@ def sample(
     )
     if init is None or not same or init.fixed:
         init = estimate(mixture, cohort, init=init, seed=seed, errors="model", progress=progress)
+    # A fit may refine its quadrature for digits that no posterior shows, at twice the cost.
+    plain = (
+        Likelihood(init.mixture.changed(refinement=0), cohort) if init.mixture.refinement else None
+    )
+    close = plain and abs(plain.values(init.theta) @ plain.weights - init.loglik) < 0.01
     modes = [init.theta, *(rival.theta for rival in init.rivals)]
     posterior = run(
-        init.mixture,
+        plain.mixture if plain and close else init.mixture,
         cohort,
         modes,
         priors,
