@@ -98,7 +98,8 @@ def residual_figures(fit: Result, cohort: Cohort) -> Iterator[Figure]:
         return
     shown = cohort.subset(np.random.default_rng(0).permutation(len(cohort)) < 1000)
     table = predictions.residuals(fit, shown, intervals=None, draws=20)
-    yield "Residuals against fitted scores", functools.partial(plot.residuals, table)
+    caption = "Residuals against fitted scores; shrinkage tilts them upwards"
+    yield caption, functools.partial(plot.residuals, table)
     label = str(fit.mixture.columns.time)
     yield (
         "Residuals over time",

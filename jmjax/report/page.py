@@ -144,7 +144,8 @@ def _checks(fit: Result, cohort: Cohort) -> str:
         )
     if isinstance(fit, Fit) and mixture.exits and mixture.model.links and mixture.random_effects:
         text = (
-            "Score test that the hazards do not depend on the random effects, as the model assumes:"
+            "Score test that the hazards do not depend on the random effects, as the model "
+            "assumes. It rejects too often if some of those effects are barely identified:"
         )
         content += _paragraphs([text]) + _table(checks.conditional_independence(fit, cohort))
     return content
