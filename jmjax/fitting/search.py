@@ -62,10 +62,10 @@ class Search:
 
     def problem(self, likelihood: Likelihood, rough: bool = False) -> Problem:
         """What to maximise, with any parameters held."""
-        problem = Problem(
-            likelihood.derivatives,
-            *((ROUGH, 0.3 if likelihood.mixture.refinement < 0 else 0.01) if rough else ()),
-        )
+        problem = Problem(likelihood.derivatives)
+        if rough:
+            coarse = likelihood.mixture.refinement < 0
+            problem = replace(problem, thresholds=ROUGH, noise=0.3 if coarse else problem.noise)
         return self.constraints.restrict(problem) if self.constraints else problem
 
     def climber(self, likelihood: Likelihood, rough: bool = False) -> Callable[[np.ndarray], Run]:
@@ -87,7 +87,6 @@ class Search:
         most, unseen = (effort.most, effort.unseen) if starts is None else (starts, 0.0)
         shortcuts = self.method == "auto" and most > len(given)
         scout = self._scout(random) if shortcuts else self.likelihood(self.mixture.refinement)
-        exact = not shortcuts
 
         def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
             run = marquardt(
@@ -99,9 +98,9 @@ class Search:
             yield from given
             yield from self.mixture.starts(random, climb_variant)
 
-        climbs = multistart(self.climber(scout, rough=not exact), points(), most, unseen, executor)
+        climbs = multistart(self.climber(scout, shortcuts), points(), most, unseen, executor)
         runs = list(progress_bar(most, "start", progress, climbs))
-        return self._finish(runs, scout, exact), runs
+        return self._finish(runs, scout, exact=not shortcuts), runs
 
     def _scout(self, random: np.random.Generator) -> Likelihood:
         """The cheapest likelihood that has the same modes."""
