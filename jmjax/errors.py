@@ -1,7 +1,12 @@
 """The errors and warnings that jmjax raises, and the phrases they share."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+
+_QUIET = ContextVar("quiet", default=False)
 
 
 class InputError(ValueError):
@@ -26,6 +31,22 @@ class LimitError(InputError):
 
 class FitWarning(UserWarning):
     """A result exists, but should not be taken at face value."""
+
+
+def warn(message: str, stacklevel: int) -> None:
+    """Raise a `FitWarning`, unless this thread is `quiet`."""
+    if not _QUIET.get():
+        warnings.warn(message, FitWarning, stacklevel + 1)
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back `warn`. Python's own filters belong to all threads, so we leave them alone."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def first_few(values: Iterable[object], shown: int = 5) -> str:

@@ -13,7 +13,7 @@ from jax import Array
 from jmjax import kernels
 from jmjax.data.cohort import Cohort
 from jmjax.errors import InputError
-from jmjax.models.binding import Model, bind, check_cohort
+from jmjax.models.binding import bind, check_cohort, check_values
 from jmjax.models.mixture import Mixture
 from jmjax.numerics import blocks, devices, lockstep
 from jmjax.numerics.blocks import Tree
@@ -64,7 +64,7 @@ class Likelihood:
         slots = devices.block_slots(mixture.slots, len(cohort))
         buckets = blocks.cut(mixture.rows(cohort), slots, multiple=jax.local_device_count())
         self._placed, self._order = _Placed(mixture, buckets), blocks.in_order(buckets)
-        self._weigh(cohort.weights_or_ones)
+        self._weigh(cohort.likelihood_weights)
 
     def __call__(self, theta: Any) -> Array:
         """The weighted sum of `per_subject`."""
@@ -151,14 +151,18 @@ class Likelihood:
         return theta
 
 
-def likelihood(model: Model | Any, cohort: Cohort) -> Likelihood:
+def likelihood(model: Any, cohort: Cohort) -> Likelihood:
     """The log-likelihood of a model on a cohort, as a pure JAX function.
 
     Given a fit in place of the model, it keeps that fit's frozen formulas, knots, scale of
     theta and refined quadrature, so ``f(fit.theta)`` is ``fit.loglik`` on the same cohort.
     """
     check_cohort(cohort)
-    return Likelihood(model.mixture if hasattr(model, "mixture") else bind(model, cohort), cohort)
+    if not hasattr(model, "mixture"):
+        return Likelihood(bind(model, cohort), cohort)
+    result = Likelihood(model.mixture, model.sample.weighted_alike(cohort))
+    check_values(model.mixture, cohort)
+    return result
 
 
 @jax.jit

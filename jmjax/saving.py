@@ -5,7 +5,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,14 @@ from jmjax import hazards, links
 from jmjax.bayes.chains import Chain
 from jmjax.bayes.posterior import Posterior
 from jmjax.data.allowed_formulas import not_allowed
+from jmjax.data.codes import Range
 from jmjax.data.cohort import Columns
 from jmjax.data.formulas import Design, columns_of
 from jmjax.data.outcomes import IllnessDeath, RightCensored
 from jmjax.errors import FileError, InputError
 from jmjax.files import write_atomically
 from jmjax.limits import check_limit
+from jmjax.migrations import FROM_VERSION_1, Fields
 from jmjax.models.binding import MIXTURES
 from jmjax.models.latent_class import Knot
 from jmjax.models.mixture import Mixture
@@ -31,8 +33,9 @@ from jmjax.results.base import Result
 from jmjax.results.classes import Classification
 from jmjax.results.fit import Fit, Rival
 from jmjax.results.sample import Sample
+from jmjax.results.seen import Seen
 
-FORMAT, VERSION, DOCUMENT = "jmjax", 1, "model.json"
+FORMAT, VERSION, DOCUMENT = "jmjax", 2, "model.json"
 MIXTURE_FIELDS = ("model", "columns", "designs", "constants", "time_varying", "refinement")
 NEVER_SAVED = ("mixture", "cohort", "distributions")
 
@@ -41,7 +44,7 @@ TYPES: dict[str, Any] = {
     **{f"links.{name}": getattr(links, name) for name in links.__all__ if name != "Link"},
     **{f"hazards.{name}": getattr(hazards, name) for name in hazards.__all__ if name != "Hazard"},
     **{x.__name__: x for x in (*MIXTURES, Knot, Columns, RightCensored, IllnessDeath, Design)},
-    **{x.__name__: x for x in (Sample, Classification, Rival, Criteria, Chain)},
+    **{x.__name__: x for x in (Sample, Seen, Range, Classification, Rival, Criteria, Chain)},
 }
 RESULTS: dict[str, Any] = {"Fit": Fit, "Posterior": Posterior}
 
@@ -55,6 +58,8 @@ def save(result: Result, path: str | PathLike[str]) -> None:
         for x in dataclasses.fields(result)
         if x.name not in NEVER_SAVED
     }
+    if isinstance(result, Fit):
+        own["saved_edges"] = result.flat_edges
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -107,9 +112,9 @@ def _read(archive: zipfile.ZipFile, path: Any) -> Fit | Posterior:
             f"Cannot load {path}: its format is version {document['version']}, and this jmjax "
             f"reads up to {VERSION}. Upgrade jmjax."
         )
-    parts, own = (
-        {k: _decode(x, archive) for k, x in document[key].items()} for key in ("mixture", "result")
-    )
+    reader = _Reader(archive, FROM_VERSION_1 if document["version"] == 1 else {})
+    parts = reader.fields("Mixture", document["mixture"])
+    own = reader.fields(document["kind"], document["result"])
     _check_formulas(parts["model"], parts["designs"], f"Refusing to load {path}")
     mixture = MIXTURES[type(parts["model"])](**parts)
     result = RESULTS[document["kind"]](mixture=mixture, cohort=None, **own)
@@ -168,17 +173,29 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     )
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
-    if isinstance(value, list):
-        return [_decode(x, archive) for x in value]
-    if not isinstance(value, dict):
-        return value
-    ((kind, content),) = value.items()
-    if kind in TYPES:
-        return TYPES[kind](**{field: _decode(x, archive) for field, x in content.items()})
-    if kind == "array":
-        return np.lib.format.read_array(io.BytesIO(archive.read(content)), allow_pickle=False)
-    if kind == "table":
-        name, index, columns = _decode(content, archive)
-        return pd.DataFrame(columns, pd.Index(index, name=name))
-    return {"float": float, "map": dict, "tuple": tuple}[kind](_decode(content, archive))
+@dataclasses.dataclass(frozen=True)
+class _Reader:
+    """Turns a document's values back into objects, migrating each record as it is read."""
+
+    archive: zipfile.ZipFile
+    migrations: Mapping[str, Callable[[Fields], Fields]]
+
+    def fields(self, kind: str, content: dict[str, Any]) -> Fields:
+        decoded = {name: self.decode(value) for name, value in content.items()}
+        return self.migrations[kind](decoded) if kind in self.migrations else decoded
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((kind, content),) = value.items()
+        if kind in TYPES:
+            return TYPES[kind](**self.fields(kind, content))
+        if kind == "array":
+            stored = io.BytesIO(self.archive.read(content))
+            return np.lib.format.read_array(stored, allow_pickle=False)
+        if kind == "table":
+            name, index, columns = self.decode(content)
+            return pd.DataFrame(columns, pd.Index(index, name=name))
+        return {"float": float, "map": dict, "tuple": tuple}[kind](self.decode(content))

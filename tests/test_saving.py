@@ -143,7 +143,7 @@ def test_damage_is_either_refused_or_harmless(fit, path):
 
 def test_a_newer_or_missing_file(path):
     document = json.loads(members(path)["model.json"])
-    rewrite(path, {"model.json": json.dumps(document | {"version": 2})})
+    rewrite(path, {"model.json": json.dumps(document | {"version": 3})})
     with pytest.raises(jm.FileError, match="Upgrade jmjax"):
         jm.load(path)
     with pytest.raises(jm.FileError, match="No such file"):

@@ -150,9 +150,8 @@ class Posterior(Result):
             )
         return problems
 
-    @property
-    def notes(self) -> list[str]:
-        notes = self.problems
+    def _remarks(self) -> list[str]:
+        notes = []
         if len(set(self.start_modes)) > 1 and (self.diagnostics["r_hat"] <= GOOD_R_HAT).all():
             notes.append(f"Chains started at {len(set(self.start_modes))} rival modes, and agree.")
         if (np.asarray(self.statistics.get("n_steps", 0)) >= 2**MOST_DEPTH - 1).mean() > 0.05:

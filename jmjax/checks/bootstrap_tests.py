@@ -120,8 +120,8 @@ def _test(
     progress: bool | None,
     design: dict[str, Any],
 ) -> BootstrapTest:
-    if cohort.weights is not None:
-        raise ModelError("A parametric bootstrap cannot imitate a cohort with weights.")
+    if cohort.has_sampling_weights:
+        raise ModelError("A parametric bootstrap cannot imitate a cohort with sampling weights.")
     statistic, null = hypotheses.fit(cohort, seed)
     task = functools.partial(hypotheses.replicate, null, design, seed)
     found, failures = collect(task, replicates, executor, progress)

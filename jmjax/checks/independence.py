@@ -37,14 +37,17 @@ def conditional_independence(fit: Fit, cohort: Cohort | None = None) -> pd.DataF
         raise ModelError("This test needs a model with both random effects and an outcome.")
     rows, likelihood = mixture.rows(cohort), Likelihood(mixture, cohort)
     names = sorted(rows.subject["events"]["legs"])
-    scores = evaluate(fit, Quantity(_scores), rows, {"intervals": None})[0] * likelihood.weights
-    others = likelihood.scores(fit.theta) @ fit.theta_covariance * likelihood.weights[:, None]
+    scores = evaluate(fit, Quantity(_scores), rows, {"intervals": None})[0]
+    # Rows are scaled so that their cross-products are the variance of the weighted sum.
+    spread = np.sqrt(cohort.variance_weights)
+    scores, in_sum = scores * spread, likelihood.weights / spread
+    others = likelihood.scores(fit.theta) @ fit.theta_covariance * spread[:, None]
     efficient = scores.T - others @ np.linalg.lstsq(others, scores.T, 1e-8)[0]
 
     def test(chosen: np.ndarray) -> Test:
         left, sizes, _ = np.linalg.svd(chosen / np.linalg.norm(chosen, axis=0).clip(1e-300), False)
         firm = sizes > 1e-4  # a covariance on its boundary leaves fewer directions to test
-        return Test.of((left[:, firm].sum(0) ** 2).sum(), firm.sum())
+        return Test.of(((in_sum @ left[:, firm]) ** 2).sum(), firm.sum())
 
     each = dict(zip(names, np.split(efficient, len(names), axis=1), strict=True))
     tests = {name: test(chosen) for name, chosen in ({"all": efficient} | each).items()}

@@ -1,13 +1,12 @@
 """Profile likelihood intervals."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
-from jmjax.errors import FitWarning, ModelError
+from jmjax.errors import ModelError, warn
 from jmjax.fitting.fixed import constraints_for
 from jmjax.fitting.search import Search
 from jmjax.log_likelihood import Likelihood
@@ -32,7 +31,7 @@ def profile_intervals(
     or where the parameter has no standard error, is missing.
     """
     if not isinstance(fit, Fit) or not fit.converged or fit.errors == "sandwich":
-        raise ModelError("Profiles need a fit that converged, with errors='model'.")
+        raise ModelError("Profiles need a fit that converged, without sandwich standard errors.")
     summary, cohort = fit.summary(level), fit.own_cohort(cohort)
     names = summary.index if names is None else names
     chosen = [names] if isinstance(names, str) else list(names)
@@ -61,9 +60,7 @@ def _limit(fit: Fit, cohort: Cohort, likelihood: Likelihood, name: str, target: 
         constraints = constraints_for(fit.mixture, fit.fixed | {name: value(distance)})
         run = Search(fit.mixture, cohort, constraints=constraints).climber(likelihood)(theta)
         if run.value > fit.loglik + 0.02:
-            warnings.warn(
-                f"The profile of {name} found a higher optimum. Use more starts.", FitWarning, 4
-            )
+            warn(f"The profile of {name} found a higher optimum. Use more starts.", stacklevel=4)
         root = np.inf if run.failure else np.sqrt(2 * max(fit.loglik - run.value, 0))
         if abs(root - height) < 2e-3:
             return value(distance)

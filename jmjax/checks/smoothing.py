@@ -71,7 +71,9 @@ def penalised_hazard(
         knots = np.linspace(*span, knots).tolist()
     hazard = Splines(covariates, knots)
     mixture = bind(LatentClassModel(hazards=dict.fromkeys(names, hazard)), cohort)
-    penalised = _Penalised(Likelihood(mixture, cohort), _roughness(np.array(hazard.knots)))
+    penalised = _Penalised(
+        Likelihood(mixture, cohort), _roughness(np.array(hazard.knots)), cohort.variance_weights
+    )
     _, run, kappa = (
         penalised.choose()
         if penalties is None
@@ -82,7 +84,14 @@ def penalised_hazard(
 
     values = mixture.unpack(run.theta)
     fit = estimate(mixture, cohort, fixed=values)
-    fit = replace(fit, theta=run.theta, theta_covariance=_covariance(run))
+    covariance = _covariance(run)
+    if cohort.has_sampling_weights:
+        # In the sandwich the data's information gives way to their variance. The penalty's stays.
+        scores = penalised.centred_scores(run.theta)
+        information = -penalised.likelihood.derivatives(run.theta).hessian
+        variances, axes = np.linalg.eigh(scores.T @ scores - information - run.at.hessian)
+        covariance = covariance @ (axes * variances.clip(0) @ axes.T) @ covariance
+    fit = replace(fit, theta=run.theta, theta_covariance=covariance)
     tables = {
         x: predictions.hazard(fit, profiles, times, x, **options).assign(penalty=kappa[x])
         for x in names
@@ -99,6 +108,13 @@ class _Smoothed(NamedTuple):
 class _Penalised(NamedTuple):
     likelihood: Likelihood
     roughness: np.ndarray
+    variance_weights: np.ndarray
+
+    def centred_scores(self, theta: np.ndarray) -> np.ndarray:
+        """The subjects' scores, scaled so that their cross-products are the total's variance."""
+        scores = self.likelihood.scores(theta)
+        mean = np.average(scores, axis=0, weights=self.likelihood.weights)
+        return (scores - mean) * np.sqrt(self.variance_weights)[:, None]
 
     def climb(self, kappa: dict[str, float], start: np.ndarray) -> _Smoothed:
         """The maximum at these penalties."""
@@ -112,8 +128,7 @@ class _Penalised(NamedTuple):
         run = marquardt(Problem(derivatives), start, 300)
         if run.failure:
             return _Smoothed(-np.inf, run, kappa)
-        scores = likelihood.scores(run.theta)
-        centred = (scores - scores.mean(0)) * np.sqrt(likelihood.weights)[:, None]
+        centred = self.centred_scores(run.theta)
         optimism = (centred @ _covariance(run) * centred).sum()
         return _Smoothed(likelihood.values(run.theta) @ likelihood.weights - optimism, run, kappa)
 

@@ -1,30 +1,44 @@
 """A cohort: checked subjects, their visits and their events."""
 
 import copy
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jmjax.data.columns import complete, numbers, refuse, snapped
+from jmjax.data.codes import Genuine, checked_genuine, codes_among, refuse_codes
+from jmjax.data.columns import complete, indicator, numbers, refuse, snapped
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import Events, IllnessDeath, Outcome, RightCensored
 from jmjax.data.tables import Tables, count_years, link
+from jmjax.data.time_scales import check_one_scale
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Which columns mean what. A fit keeps this, to read new subjects the same way."""
+    """Which columns mean what. A fit keeps this, to read new subjects the same way.
+
+    `reading` holds the options of `read_table` that an analysis file gave.
+    """
 
     id: str | None = None
     time: str | None = None
     outcome: Outcome | None = None
     time_zero: str | None = None
     day_first: bool | None = None
+    genuine: Genuine = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that have a role."""
+        outcome = [*self.outcome.time_columns, *self.outcome.status_columns] if self.outcome else []
+        roles = (self.id, self.time, self.time_zero, *outcome)
+        return [name for name in roles if isinstance(name, str)]
 
 
 class Scores(NamedTuple):
@@ -43,7 +57,8 @@ class Cohort:
     Parameters
     ----------
     visits
-        One row for each visit. Subject-level columns are repeated there, or given in `subjects`.
+        A pandas, polars or Arrow table with one row for each visit. Subject-level columns are
+        repeated there, or given in `subjects`.
     subjects
         One row for each subject, which may include subjects who have no visit.
     id, time
@@ -56,7 +71,12 @@ class Cohort:
     keep_late_scores
         Keep the visits after the end of follow-up, or after diagnosis.
     weights
-        A column of positive subject weights. A weight of 2 counts the subject twice.
+        A column of positive sampling weights, in any unit.
+    counts
+        Instead, a column with the number of identical subjects that each one stands for.
+    genuine
+        By column, values that are real though they look like codes for missing, as in
+        ``{"dose": [99]}``. True vouches for the whole column, and for a time's scale.
     time_zero
         A date column, such as birth. The time columns are then dates too, and become years
         since it.
@@ -80,15 +100,23 @@ class Cohort:
         drop_missing: str | Sequence[str] = (),
         keep_late_scores: bool = False,
         weights: str | None = None,
+        counts: str | None = None,
+        genuine: Mapping[str, Any] | None = None,
         time_zero: str | None = None,
         day_first: bool | None = None,
     ) -> None:
         if not isinstance(outcome, RightCensored | IllnessDeath | None):
             raise ModelError(f"outcome must be a RightCensored or an IllnessDeath: {outcome!r}.")
-        self.columns = Columns(id, time, outcome, time_zero, day_first)
+        if weights is not None and counts is not None:
+            raise ModelError("Give either sampling weights or counts of identical subjects.")
+        self.columns = Columns(id, time, outcome, time_zero, day_first, checked_genuine(genuine))
         self.events: Events | None = None
         self.weights: np.ndarray | None = None
-        self.subjects, self.visits, self.ids, self.owner = link(visits, subjects, id, time)
+        self.weights_are_counts = counts is not None
+        tables = link(visits, subjects, id, time, self.columns.names)
+        self.subjects, self.visits = tables.subjects, tables.visits
+        self.ids, self.owner = tables.ids, tables.owner
+        self.has_visit_cut_off = np.zeros(len(self), bool)
         self._read_times()
         self._flow = [("given", len(self), len(self.visits))]
         if isinstance(drop_missing, str) or not isinstance(drop_missing, Iterable):
@@ -99,10 +127,8 @@ class Cohort:
             complete(self.by_subject(time_zero), self.ids)
         if outcome is not None:
             self._read_events(outcome, keep_late_scores)
-        if weights is not None:
-            self.weights = numbers(complete(self.by_subject(weights), self.ids), self.ids)
-            problem = f"Column {weights!r} has a weight that is not positive"
-            refuse(self.weights <= 0, self.ids, problem, "Remove those subjects instead.")
+        if weights is not None or counts is not None:
+            self._read_weights(counts if weights is None else weights)
         if not len(self):
             raise DataError(f"No subject is left:\n{self.flow()}")
 
@@ -119,19 +145,67 @@ class Cohort:
 
     def by_subject(self, name: str) -> pd.Series:
         """A column that has one value for each subject."""
-        return self._tables.by_subject(name)
+        return self._tables.by_subject(name).rename(name)
 
     def by_visit(self, name: str) -> pd.Series:
         """A column of either table, with a value for each visit."""
-        self._tables.require(name)
-        if name not in self.subjects:
-            return self.visits[name]
+        if self.varies(name):
+            return self.visits[self._tables.require(name)].rename(name)
         return self.by_subject(name).iloc[self.owner].reset_index(drop=True)
 
+    def has(self, name: str) -> bool:
+        """Whether either table has the column."""
+        return self._tables.find(name) is not None
+
+    def check_distinct(self, names: Iterable[str]) -> None:
+        """Refuse two names, such as X and x, for which there is only one column."""
+        found = {name: self._tables.find(name) for name in names if self.has(name)}
+        for name, column in found.items():
+            if column != name and list(found.values()).count(column) > 1:
+                raise DataError(f"There is no column {name!r}, apart from {column!r}.")
+
+    def varies(self, name: str) -> bool:
+        """Whether a column changes from visit to visit."""
+        return self._tables.require(name) not in self.subjects
+
+    def as_modelled(self, name: str, scores: Scores) -> tuple[pd.Series, np.ndarray]:
+        """A covariate at each score if it varies, or else for each subject; and whose each is."""
+        if self.varies(name):
+            return self.by_visit(name).iloc[scores.visit], scores.subject
+        return self.by_subject(name), np.arange(len(self))
+
     @property
-    def weights_or_ones(self) -> np.ndarray:
-        """How much each subject counts."""
-        return np.ones(len(self)) if self.weights is None else self.weights
+    def has_sampling_weights(self) -> bool:
+        """Whether subjects have weights that are not counts."""
+        return self.weights is not None and not self.weights_are_counts
+
+    @property
+    def likelihood_weights(self) -> np.ndarray:
+        """How much each subject counts: their count, or their weight scaled to a mean of 1."""
+        if self.weights is None:
+            return np.ones(len(self))
+        return self.weights if self.weights_are_counts else self.weights / self.weights.mean()
+
+    @property
+    def variance_weights(self) -> np.ndarray:
+        """How much each subject adds to the variance of a weighted sum."""
+        return self.likelihood_weights ** (1 if self.weights_are_counts else 2)
+
+    def as_counts(self) -> "Cohort":
+        """The cohort, with any weights taken as counts of identical subjects."""
+        counted = copy.copy(self)
+        counted.weights_are_counts = self.weights is not None
+        return counted if self.has_sampling_weights else self
+
+    def expanded(self) -> "Cohort":
+        """The cohort, with each subject who has a count repeated that many times."""
+        if self.weights is None or not self.weights_are_counts:
+            return self
+        refuse(self.weights % 1 > 0, self.ids, "This needs whole counts", "Round them.")
+        check_limit("subjects", self.weights.sum(), "If these are sampling weights, say so.")
+        everyone = self.resample(np.repeat(np.arange(len(self)), self.weights.astype(int)))
+        everyone.weights, everyone.weights_are_counts = None, False
+        return everyone
 
     @property
     def subject_source(self) -> Source:
@@ -149,7 +223,7 @@ class Cohort:
             [numbers(self.by_visit(x), ids) for x in markers], (len(markers), len(ids))
         )
         for name, own in zip(markers, values, strict=True):
-            if name not in self.visits and not np.isnan(own).all():
+            if self._tables.find(name) not in self.visits and not np.isnan(own).all():
                 raise DataError(f"The marker {name!r} is a column of subjects. Move it to visits.")
         visit, marker = np.nonzero(~np.isnan(values.T))
         problem = f"Column {self.columns.time!r} is missing at a visit with a score"
@@ -193,7 +267,7 @@ class Cohort:
 
     @property
     def _tables(self) -> Tables:
-        return Tables(self.subjects, self.visits, self.ids, self.owner)
+        return Tables(self.subjects, self.visits, self.ids, self.owner, self.columns.names)
 
     def _read_times(self) -> None:
         """Sort the visits in time, and find the columns that are constant within subjects."""
@@ -205,6 +279,7 @@ class Cohort:
         if not len(self.visits):
             return
         times = numbers(self.visits[time], self.ids[self.owner])
+        self._refuse_time_codes(str(time), times, self.ids[self.owner])
         if self.visits[time].dtype.kind not in "iuf":  # or a formula would see categories
             self.visits[time] = times
         order = np.lexsort((times, self.owner))
@@ -226,16 +301,45 @@ class Cohort:
         if changed.any():  # what is left of it may be constant
             self.subjects = self._tables.with_constants()
 
+    def _refuse_time_codes(self, name: str, times: np.ndarray, ids: np.ndarray) -> None:
+        refuse_codes(name, times, ids, self.columns.genuine, codes_among(times, short_codes=False))
+
+    def _read_weights(self, name: Any) -> None:
+        self.weights = numbers(complete(self.by_subject(name), self.ids), self.ids)
+        problem = f"Column {name!r} has a weight that is not positive"
+        refuse(self.weights <= 0, self.ids, problem, "Remove those subjects instead.")
+
     def _read_events(self, outcome: Outcome, keep_late_scores: bool) -> None:
+        # Before the rules below, which would leave out a diagnosis at -9 as an earlier illness.
+        for name in outcome.time_columns:
+            times = numbers(self.by_subject(name), self.ids)
+            if isinstance(outcome, IllnessDeath) and name == outcome.diagnosis and outcome.ill:
+                times = np.where(indicator(self.by_subject(outcome.ill), self.ids), times, np.nan)
+            self._refuse_time_codes(name, times, self.ids)
         self.events, prevalent = outcome.read(self.by_subject, self.ids)
         self._leave_out("ill at or before entry", subjects=prevalent)
+
         events = self.events
         unfollowed = (events.end == events.entry) & (events.cause == 0) & ~events.died
         self._leave_out("censored at entry", subjects=unfollowed)
+        # Some baselines have no density at time 0, and every model must see the same subjects.
+        self._leave_out("dead at time 0", (self.events.end == 0) & (self.events.entry == 0))
+
+        time = str(self.columns.time)
+        if self.columns.genuine.get(time) is not True:
+            check_one_scale(time, self.times, self.owner, self.events)
         if not keep_late_scores:
-            left = self.events.left[self.owner]
-            late = snapped(self.times, left) > left
-            self._leave_out("visit after diagnosis or end of follow-up", visits=late)
+            self._leave_out_late_visits(self.events)
+
+    def _leave_out_late_visits(self, events: Events) -> None:
+        left = events.left[self.owner]
+        late = snapped(self.times, left) > left
+        if isinstance(self.columns.outcome, RightCensored):
+            # A case who was seen at the time of the event has kept the diagnosis visit.
+            seen_then = np.bincount(self.owner, snapped(self.times, left) == left, len(self)) > 0
+            seen_later = np.bincount(self.owner, late, len(self)) > 0
+            self.has_visit_cut_off = (events.cause > 0) & seen_later & ~seen_then
+        self._leave_out("visit after diagnosis or end of follow-up", visits=late)
 
     def _leave_out(
         self, reason: str, subjects: np.ndarray | None = None, visits: np.ndarray | None = None
@@ -253,3 +357,4 @@ class Cohort:
         self.subjects = self.subjects.iloc[subjects].reset_index(drop=True)
         self.events = None if self.events is None else self.events.take(subjects)
         self.weights = None if self.weights is None else self.weights[subjects]
+        self.has_visit_cut_off = self.has_visit_cut_off[subjects]

@@ -1,13 +1,13 @@
 """Checks on single columns, with errors that name the column, the subjects and the remedy."""
 
-from collections.abc import Iterable
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_hashable
 
-from jmjax.errors import DataError, first_few, suggestion
+from jmjax.errors import DataError, first_few
 
 HUGE = 1e30  # past any measurement, and below the missing codes of Stata and SPSS
 _PLAIN = ("string", "categorical", "integer", "floating", "boolean", "date", "datetime")
@@ -20,11 +20,15 @@ def refuse(bad: Any, ids: Any, problem: str, remedy: str) -> None:
         raise DataError(f"{problem} (subjects {who}). {remedy}")
 
 
-def require(name: Any, available: Iterable[Any]) -> None:
-    """Raise unless the column exists."""
-    available = list(available)
-    if not (is_hashable(name) and name in set(available)):
-        raise DataError(f"There is no column {name!r}. {suggestion(name, available)}")
+def as_pandas(table: Any) -> Any:
+    """A polars or Arrow table as a pandas one. Anything else stays as it is."""
+    if type(table).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+        return table
+    table = table.collect() if hasattr(table, "collect") else table
+    try:
+        return table.to_pandas()
+    except ImportError:
+        raise DataError('polars needs pyarrow. In a clone: pip install ".[files]"') from None
 
 
 def hashable(column: pd.Series) -> pd.Series:
@@ -96,7 +100,7 @@ def complete(column: pd.Series, ids: Any) -> pd.Series:
 def meaning(code: Any) -> float | str:
     """A code in the form in which 1, 1.0, True and "1" are the same."""
     number = as_number(code)
-    return str(code).strip() if np.isnan(number) else number
+    return unicodedata.normalize("NFC", str(code)).strip() if np.isnan(number) else number
 
 
 def decoded(column: pd.Series, ids: Any, known: dict[Any, int], remedy: str) -> np.ndarray:

@@ -1,15 +1,25 @@
 """What happened to each subject: which columns say so, and what they must satisfy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from jmjax.data.columns import complete, decoded, indicator, meaning, numbers, refuse, snapped
-from jmjax.errors import ModelError
+from jmjax.data.columns import (
+    complete,
+    decoded,
+    distinct,
+    indicator,
+    meaning,
+    numbers,
+    refuse,
+    snapped,
+)
+from jmjax.errors import DataError, ModelError
 
 ONSET, DEATH, DEATH_AFTER_ONSET = "onset", "death", "death_after_onset"
 Lookup = Callable[[str], pd.Series]
@@ -59,18 +69,17 @@ class RightCensored:
     status
         Column with one of the codes in `causes` or `censored`: numbers, booleans or text.
     entry
-        Column with the time of entry. Without it, everyone is at risk from time 0, or from a
-        baseline's first knot if that is later.
+        Column with the time of entry, or one time for everyone. With 0 or none, everyone is at
+        risk from time 0, or from a baseline's first knot if that is later.
     causes
-        Names by status code. The illness is the cause called ``"onset"``, or else the first
-        that is not called ``"death"``: those who have it at entry are left out.
+        Names by status code. Those who had any cause but ``"death"`` by entry are left out.
     censored
         The status code of the censored, or a list of them.
     """
 
     end: str
     status: str
-    entry: str | None = None
+    entry: str | float | None = None
     causes: Mapping[Any, str] = field(default_factory=lambda: {1: ONSET})
     censored: Any = (0,)
 
@@ -105,7 +114,12 @@ class RightCensored:
     @property
     def time_columns(self) -> list[str]:
         """The columns that hold times."""
-        return [name for name in (self.entry, self.end) if name is not None]
+        return [name for name in (entry_column(self), self.end) if name is not None]
+
+    @property
+    def status_columns(self) -> list[str]:
+        """The columns that say what happened."""
+        return [self.status]
 
     def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
         """The checked events, and who was already ill at entry."""
@@ -117,11 +131,16 @@ class RightCensored:
             f"The status codes are censored={list(self.censored)} and causes={self.causes}: "
             "correct the value, or name it in one of those.",
         )
-        illnesses = sorted((x for x in self.exits if x != DEATH), key=lambda name: name != ONSET)
-        ill = cause == 1 + self.exits.index(illnesses[0]) if illnesses else np.zeros(len(end), bool)
+        ill = np.array([False, *(name != DEATH for name in self.exits)])[cause]
         prevalent = ill & (end <= entry) & (self.entry is not None or end == 0)
-        _in_order(entry, end, ~prevalent, ids, self.entry or "time 0", self.end)
+        _in_order(entry, end, ~prevalent, ids, _entry_label(self), self.end)
         return Events(entry, end, end, cause, end, np.zeros(len(end), bool)), prevalent
+
+    def recorded_events(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        """By column of times, the rows of any table on which it holds an event's."""
+        if self.status not in table or self.end not in table:
+            return {}
+        return {self.end: _holds(table[self.status], self.causes)}
 
     def episodes(self, events: Events) -> dict[str, Episodes]:
         """Times at risk, by transition."""
@@ -146,8 +165,8 @@ class IllnessDeath:
     died
         Column with 1 for a death at `end`, and otherwise 0.
     entry
-        Column with the time of entry. Without it, everyone is at risk from time 0, or from a
-        baseline's first knot if that is later.
+        Column with the time of entry, or one time for everyone. With 0 or none, everyone is at
+        risk from time 0, or from a baseline's first knot if that is later.
     ill
         Column with 1 for the diagnosed. Without it, they are those with a `diagnosis`.
     """
@@ -156,7 +175,7 @@ class IllnessDeath:
     diagnosis: str
     end: str
     died: str
-    entry: str | None = None
+    entry: str | float | None = None
     ill: str | None = None
 
     exits = (ONSET, DEATH)
@@ -165,8 +184,13 @@ class IllnessDeath:
     @property
     def time_columns(self) -> list[str]:
         """The columns that hold times."""
-        names = (self.entry, self.last_healthy, self.diagnosis, self.end)
+        names = (entry_column(self), self.last_healthy, self.diagnosis, self.end)
         return [name for name in names if name is not None]
+
+    @property
+    def status_columns(self) -> list[str]:
+        """The columns that say what happened."""
+        return [name for name in (self.died, self.ill) if name is not None]
 
     def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
         """The checked events, and who was already ill at entry."""
@@ -176,6 +200,8 @@ class IllnessDeath:
         diagnosis = snapped(diagnosis, end, healthy, entry)
         died = indicator(column(self.died), ids)
         ill = ~np.isnan(diagnosis) if self.ill is None else indicator(column(self.ill), ids)
+        if self.ill is None:
+            self._check_ill_not_forgotten(diagnosis, healthy, end, died)
         problem = f"Column {self.diagnosis!r} is missing though {self.ill!r} is 1"
         refuse(ill & np.isnan(diagnosis), ids, problem, "Fill in the time of diagnosis.")
         prevalent = ill & (diagnosis <= entry) & ~(healthy > entry)
@@ -185,7 +211,7 @@ class IllnessDeath:
             f"Column {self.last_healthy!r} is missing",
             "For someone never seen after entry, it is the entry time.",
         )
-        start = self.entry or "time 0"
+        start = _entry_label(self)
         _in_order(entry, end, ~prevalent, ids, start, self.end)
         _in_order(entry, healthy, ~prevalent, ids, start, self.last_healthy)
         _in_order(healthy, diagnosis, ill & ~prevalent, ids, self.last_healthy, self.diagnosis)
@@ -193,6 +219,31 @@ class IllnessDeath:
         _in_order(healthy, end, ~prevalent, ids, self.last_healthy, self.end)
         left = np.where(ill, diagnosis, end)
         return Events(entry, healthy, left, ill.astype(int), end, died), prevalent
+
+    def _check_ill_not_forgotten(
+        self, diagnosis: np.ndarray, healthy: np.ndarray, end: np.ndarray, died: np.ndarray
+    ) -> None:
+        """Many files fill in the healthy's diagnosis with their last news."""
+        survivors = ~died if (~died).sum() >= 10 else np.ones(len(died), bool)
+        filled = ~np.isnan(diagnosis[survivors])
+        copied = ((diagnosis == healthy) | (diagnosis == end))[survivors]
+        if len(filled) >= 10 and filled.mean() >= 0.9 and copied.mean() > 0.5:
+            raise DataError(
+                f"Column {self.diagnosis!r} is filled in for nearly everyone alive, and mostly "
+                f"equals {self.last_healthy!r} or {self.end!r}, so all of them would count as ill. "
+                "Name the 0/1 column of the diagnosed, as in IllnessDeath(..., ill='dementia')."
+            )
+
+    def recorded_events(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
+        """By column of times, the rows of any table on which it holds an event's."""
+        found = {}
+        if self.diagnosis in table and self.ill is None:
+            found[self.diagnosis] = table[self.diagnosis].notna().to_numpy()
+        elif self.diagnosis in table and self.ill in table:
+            found[self.diagnosis] = _holds(table[self.ill], [1])
+        if self.end in table and self.died in table:
+            found[self.end] = _holds(table[self.died], [1])
+        return found
 
     def episodes(self, events: Events) -> dict[str, Episodes]:
         """Times at risk, by transition, with onset in the middle of its interval."""
@@ -208,11 +259,35 @@ class IllnessDeath:
 Outcome = RightCensored | IllnessDeath
 
 
+def entry_column(outcome: Outcome | None) -> str | None:
+    """The column of entry times, if subjects have their own."""
+    return None if outcome is None or isinstance(outcome.entry, Real) else outcome.entry  # type: ignore[return-value]
+
+
+def common_entry(outcome: Outcome | None) -> float:
+    """Everyone's time of entry, where there is no column of them."""
+    return float(outcome.entry) if outcome is not None and isinstance(outcome.entry, Real) else 0.0
+
+
+def _entry_label(outcome: Outcome) -> str:
+    return entry_column(outcome) or f"time {common_entry(outcome):g}"
+
+
+def _holds(column: pd.Series, codes: Iterable[Any]) -> np.ndarray:
+    """Where a column, which may have gaps, holds one of the codes."""
+    places, values = distinct(column)
+    wanted = set(map(meaning, codes))
+    return np.array([*(meaning(value) in wanted for value in values), False])[places]
+
+
 def _entry_and_end(outcome: Outcome, column: Lookup, ids: Any) -> tuple[np.ndarray, np.ndarray]:
     end = numbers(complete(column(outcome.end), ids), ids)
-    if outcome.entry is None:
-        return np.zeros(len(end)), end
-    entry = numbers(complete(column(outcome.entry), ids), ids)
+    name = entry_column(outcome)
+    if name is None:
+        if not np.isfinite(common_entry(outcome)):
+            raise ModelError(f"entry must be a column or a finite time, not {outcome.entry!r}.")
+        return np.full(len(end), common_entry(outcome)), end
+    entry = numbers(complete(column(name), ids), ids)
     return entry, snapped(end, entry)
 
 

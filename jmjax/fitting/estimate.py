@@ -1,25 +1,22 @@
 """`jm.fit`: its options, and the result that it builds."""
 
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
-from jmjax.errors import FitWarning, ModelError, suggestion
+from jmjax.errors import ModelError, suggestion, warn
+from jmjax.fitting.conclusion import conclude
 from jmjax.fitting.fixed import constraints_for
-from jmjax.fitting.search import METHODS, MOST_REFINEMENT, RIVAL, Mode, Search
+from jmjax.fitting.search import METHODS, MOST_REFINEMENT, Mode, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
-from jmjax.optimize.objective import FLAT, Criteria, Derivatives, Run
-from jmjax.results.classes import Classification
-from jmjax.results.fit import Fit, Rival
-from jmjax.results.sample import Sample
+from jmjax.optimize.objective import Criteria, Derivatives, Run
+from jmjax.results.fit import Fit
 
 
 @numerical
@@ -59,7 +56,8 @@ def fit(
         For the random starts.
     errors
         Standard errors from the Hessian (``"model"``) or robust ones (``"sandwich"``).
-        ``"auto"`` takes the sandwich if the cohort has weights.
+        ``"auto"`` takes the sandwich if the cohort has sampling weights. ``"model"`` holds only
+        for counts of identical subjects, so it takes any weights to be those.
     max_iterations
         For each start.
     executor
@@ -89,7 +87,7 @@ def fit(
         progress,
     )
     for problem in result.problems:
-        warnings.warn(problem, FitWarning, stacklevel=3)
+        warn(problem, stacklevel=3)
     return result
 
 
@@ -113,9 +111,11 @@ def estimate(
     """`fit` for a model whose formulas and knots are already frozen. It never warns."""
     fixed, names = _by_name(fixed, "fixed"), mixture.naming.names
     mixture.naming.check(fixed)
+    if errors == "model":
+        cohort = cohort.as_counts()
     if len(fixed) == len(names):
         search = Search(mixture, cohort)
-        return _result(search, [_evaluate(search, mixture.pack(fixed))], [], fixed, "model")
+        return conclude(search, [_evaluate(search, mixture.pack(fixed))], [], fixed, "model")
 
     if isinstance(init, Fit):
         known = {name: value for name, value in init.params.items() if name in names}
@@ -133,8 +133,8 @@ def estimate(
         hint = " Check that the fixed values can hold together." if fixed else ""
         raise ModelError(f"No start could be evaluated: {found[0].run.failure}.{hint}")
     if errors == "auto":
-        errors = "model" if cohort.weights is None else "sandwich"
-    return _result(search, found, runs, fixed, errors)
+        errors = "sandwich" if cohort.has_sampling_weights else "model"
+    return conclude(search, found, runs, fixed, errors)
 
 
 def _by_name(values: Any, label: str) -> dict[str, float]:
@@ -171,83 +171,3 @@ def _evaluate(search: Search, theta: np.ndarray) -> Mode:
         raise ModelError("The log-likelihood is not finite at the fixed values.")
     run = Run(theta, Derivatives(value, 0 * theta), 0, Criteria(0.0, 0.0, 0.0))
     return Mode(run, likelihood, [], error)
-
-
-def _in_order(search: Search, mode: Mode) -> Mode:
-    """The mode with its classes sorted, unless that would move a fixed value."""
-    theta, constraints = search.mixture.in_standard_order(mode.run.theta), search.constraints
-    if theta is mode.run.theta:
-        return mode
-    problem = search.problem(mode.likelihood)
-    if constraints and not np.allclose(problem.project(theta), theta, atol=1e-6):
-        return mode
-    at = problem.derivatives(theta, 2)
-    same = at.finite and abs(at.value - mode.run.value) < 1e-4
-    return mode._replace(run=replace(mode.run, theta=theta, at=at)) if same else mode
-
-
-def _result(
-    search: Search, found: list[Mode], runs: list[Run], fixed: dict[str, float], errors: str
-) -> Fit:
-    best = _in_order(search, found[0]) if runs else found[0]
-    run, likelihood, size = best.run, best.likelihood, len(best.run.theta)
-    covariance, flat = np.zeros((size, size)), np.zeros((size, 0))
-    if run.failure:
-        covariance += np.nan
-    elif runs:
-        curvatures, directions = run.at.spectrum
-        if search.constraints:
-            directions = search.constraints.tangent(run.theta) @ directions
-        firm = curvatures > FLAT
-        covariance, flat = (
-            directions[:, firm] / curvatures[firm] @ directions[:, firm].T,
-            directions[:, ~firm],
-        )
-        if errors == "sandwich":
-            spread = likelihood.scores(run.theta) * likelihood.weights[:, None] @ covariance
-            covariance = spread.T @ spread
-
-    reached = {
-        start: (
-            mode.run.value,
-            mode.run.failure is None,
-            runs[start].iterations,
-            number,
-            mode.run.failure or "",
-        )
-        for number, mode in enumerate(found, 1)
-        for start in mode.starts
-    }
-    table = pd.DataFrame(
-        [reached[start] for start in range(len(runs))],
-        index=pd.RangeIndex(1, len(runs) + 1, name="start"),
-        columns=["loglik", "converged", "iterations", "mode", "failure"],
-    )
-    rivals = tuple(
-        Rival(search.mixture.in_standard_order(x.run.theta), x.run.value)
-        for x in found[1:]
-        if x.finished and not x.run.failure and x.run.value >= run.value - RIVAL
-    )
-    several = search.mixture.n_classes > 1
-    return Fit(
-        mixture=likelihood.mixture,
-        sample=Sample.of(search.mixture, search.cohort),
-        cohort=search.cohort,
-        theta=run.theta,
-        theta_covariance=covariance,
-        flat_directions=flat,
-        loglik=run.value,
-        failure=run.failure,
-        iterations=run.iterations,
-        criteria=run.criteria,
-        quadrature_error=float(best.quadrature_error),
-        errors=errors,
-        fixed={name: float(value) for name, value in fixed.items()},
-        starts=table,
-        rivals=rivals,
-        classification=Classification.of(
-            likelihood.posterior_weights(run.theta), likelihood.weights
-        )
-        if several
-        else None,
-    )

@@ -1,7 +1,6 @@
 """Many refits on one compiled likelihood: the bootstrap, and simulation studies."""
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
-from jmjax.errors import FitWarning, ModelError
+from jmjax.errors import ModelError, warn
 from jmjax.fitting.estimate import estimate
 from jmjax.fitting.fixed import constraints_for
 from jmjax.fitting.search import Search
@@ -124,21 +123,27 @@ def collect(
         raise ModelError(f"Every replicate failed. The first: {failures[0]}")
     if failures:
         message = f"{len(failures)} of {count} replicates failed: {failures[min(failures)]}"
-        warnings.warn(message, FitWarning, stacklevel=4)
+        warn(message, stacklevel=4)
     return {k: x for k, x in results.items() if k not in failures}, failures
 
 
 def _resampled(
     search: Search, likelihood: Likelihood, theta: np.ndarray, seed: int, number: int
 ) -> np.ndarray:
-    count = len(likelihood.ids)
-    drawn = np.bincount(
-        np.random.default_rng([seed, number]).integers(count, size=count), minlength=count
-    )
-    run = search.climber(likelihood.with_weights(likelihood.weights * drawn))(theta)
+    weights = _resampled_weights(search.cohort, np.random.default_rng([seed, number]))
+    run = search.climber(likelihood.with_weights(weights))(theta)
     if run.failure:
         raise ModelError(f"The refit did not converge: {run.failure}.")
     return likelihood.mixture.describe(run.theta)[0]
+
+
+def _resampled_weights(cohort: Cohort, random: np.random.Generator) -> np.ndarray:
+    """The subjects' weights in one resample. A count's subjects are drawn one by one."""
+    weights, n_subjects = cohort.likelihood_weights, len(cohort)
+    if cohort.weights_are_counts:
+        return 1.0 * random.multinomial(round(weights.sum()), weights / weights.sum())
+    drawn = random.integers(n_subjects, size=n_subjects)
+    return weights * np.bincount(drawn, minlength=n_subjects)
 
 
 def _simulated(

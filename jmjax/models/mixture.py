@@ -85,7 +85,7 @@ class Mixture(ABC):
         """Finish learning from a cohort."""
         columns = cohort.columns if model.has_outcome else replace(cohort.columns, outcome=None)
         mixture = cls(model, columns, designs, constants, ())
-        varying = mixture.formula_columns - {*cohort.subjects, columns.time}
+        varying = filter(cohort.varies, mixture.covariates)
         return mixture.changed(time_varying=tuple(sorted(varying)))
 
     def __init_subclass__(cls) -> None:
@@ -129,6 +129,17 @@ class Mixture(ABC):
     def formula_columns(self) -> set[str]:
         """The columns that the formulas read."""
         return {name for design in self.designs.values() for name in columns_of(design.formula)}
+
+    @property
+    def covariates(self) -> set[str]:
+        """Those columns, but for time."""
+        return self.formula_columns - {self.columns.time}
+
+    @property
+    def numeric_covariates(self) -> set[str]:
+        """The covariates that some formula takes as amounts, and not as categories."""
+        amounts = (set(columns_of(x.formula)) - set(x.levels) for x in self.designs.values())
+        return self.covariates & set().union(*amounts)
 
     @property
     def exits(self) -> tuple[str, ...]:
@@ -195,6 +206,10 @@ class Mixture(ABC):
     def random_effects(self) -> list[str]:
         """The names of the random effects, in the order of their design."""
 
+    @abstractmethod
+    def why_scores_cannot_count(self, fixed: Mapping[str, float]) -> str | None:
+        """Why scores and events are independent, if they are with these parameters held."""
+
     def in_standard_order(self, theta: np.ndarray) -> np.ndarray:
         """The same distribution, with any interchangeable components sorted."""
         return theta
@@ -256,6 +271,7 @@ class Mixture(ABC):
 
     def history_rows(self, cohort: Cohort, scores: Scores | None = None) -> Rows:
         """The subjects' covariates and scores."""
+        cohort.check_distinct([*self.model.links, *self.covariates])
         scores = cohort.scores(list(self.model.links)) if scores is None else scores
         count = np.bincount(scores.subject, minlength=len(cohort))
         visit = {}

@@ -226,7 +226,7 @@ def _check_support(
     if semi_markov:
         outside = (low > 0) | (events.end - events.last_healthy > high)
     else:
-        delayed = getattr(cohort.columns.outcome, "entry", None) is not None
+        delayed = getattr(cohort.columns.outcome, "entry", None) not in (None, 0)
         first = events.entry if delayed and name != DEATH_AFTER_ONSET else events.last_healthy
         outside = (first < low) | (events.end > high)
     problem = f"The knots of {name} run from {low:g} to {high:g}, and some times are outside them"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.data.columns import refuse
-from jmjax.data.outcomes import ONSET
+from jmjax.data.outcomes import ONSET, common_entry, entry_column
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.models.mixture import Mixture
@@ -114,10 +114,11 @@ def _starts(
     mixture: Mixture, cohort: Cohort, landmarks: np.ndarray, since_entry: bool
 ) -> np.ndarray:
     """The landmarks on the model's time scale, ``[subject, landmark]``."""
-    origin = np.zeros(len(cohort))
+    outcome = mixture.columns.outcome
+    origin = np.full(len(cohort), common_entry(outcome) if since_entry else 0.0)
     if since_entry and cohort.events is not None:
         origin = cohort.events.entry
-    elif since_entry and (entry := getattr(mixture.columns.outcome, "entry", None)):
+    elif since_entry and (entry := entry_column(outcome)):
         origin = inputs.subject_times(mixture, cohort, entry)
     starts = origin[:, None] + landmarks
     if mixture.on_log_scale and (first := starts.min()) < 0:

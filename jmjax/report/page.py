@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Iterable
 from html import escape
 from os import PathLike
@@ -14,7 +13,7 @@ import pandas as pd
 
 from jmjax import checks, predictions
 from jmjax.data.cohort import Cohort
-from jmjax.errors import FitWarning, InputError
+from jmjax.errors import InputError, quiet
 from jmjax.files import write_atomically
 from jmjax.predictions.intervals import mixture_of
 from jmjax.report import figures
@@ -38,12 +37,12 @@ def write_report(
     model needs its `cohort` for the fit checks, and that or a `profile` for the curves. The page
     names no subject.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # the page states them
-        mixture, cohort = mixture_of(fit), fit.cohort if cohort is None else cohort
+    with quiet():  # the page states any problem
+        mixture = mixture_of(fit)
+        cohort = fit.cohort if cohort is None else fit.own_cohort(cohort)
         profile = (figures.typical_profile(mixture, cohort) if cohort else {}) | (profile or {})
         sections = {
-            "Participants": _paragraphs(fit.sample.describe()[:1]) + _table(fit.sample.flow),
+            "Participants": _paragraphs(fit.sample.describe()) + _table(fit.sample.flow),
             "Model": _paragraphs(in_words(mixture)),
             "Estimates": _estimates(fit),
             "Convergence": _convergence(fit),
@@ -119,7 +118,7 @@ def _classes(fit: Result, cohort: Cohort | None) -> str:
     found, count = getattr(fit, "classification", None), fit.mixture.n_classes
     if found is None and cohort and count > 1:
         chances = predictions.classes(fit, cohort, intervals=None, draws=100)["probability"]
-        weights = cohort.weights_or_ones
+        weights = cohort.likelihood_weights
         found = Classification.of(chances.to_numpy().reshape(-1, count), weights)
     if found is None:
         return ""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from jmjax import hazards, links
+from jmjax.data.outcomes import entry_column
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.mixture import Mixture
 
@@ -48,7 +49,7 @@ def in_words(mixture: Mixture) -> list[str]:
         parts.append("Onset is known only between visits, and may have gone unseen before death.")
     elif len(mixture.exits) == 1:
         parts.append("No other cause competes: death counts as censoring, and risks ignore it.")
-    if entry := getattr(mixture.columns.outcome, "entry", None):
+    if entry := entry_column(mixture.columns.outcome):
         parts.append(f"The likelihood is conditional on being free of events at entry ({entry}).")
     return parts
 

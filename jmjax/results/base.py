@@ -13,6 +13,7 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.errors import DataError, ModelError
+from jmjax.models.binding import check_cohort
 from jmjax.models.mixture import Mixture
 from jmjax.results.sample import Sample
 
@@ -53,7 +54,13 @@ class Result(ABC):
     @property
     def notes(self) -> list[str]:
         """The problems, and whatever else a reader must know."""
-        return self.problems
+        reason = self.why_scores_cannot_count
+        unlinked = [f"Scores do not affect the risks, since {reason}."] if reason else []
+        return self.problems + self._remarks() + unlinked
+
+    @abstractmethod
+    def _remarks(self) -> list[str]:
+        """What a reader must know of the estimation, though it is no problem."""
 
     @abstractmethod
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -68,13 +75,28 @@ class Result(ABC):
         cohort = self.cohort if cohort is None else cohort
         if cohort is None:
             raise DataError("A loaded model holds no subjects' data. Pass the cohort as well.")
-        return cohort
+        check_cohort(cohort)
+        return self.sample.weighted_alike(cohort)
 
     def own_cohort(self, cohort: Cohort | None = None) -> Cohort:
         """The same, where no other data will do."""
-        if cohort is not None and Sample.of(self.mixture, cohort).digest != self.sample.digest:
-            raise DataError("This is not the cohort that the model was fitted to.")
+        if cohort is not None and not self.was_fitted_to(cohort):
+            raise DataError(
+                "This is not the cohort that the model was fitted to: its scores, events, "
+                "covariates or weights differ."
+            )
         return self.training_cohort(cohort)
+
+    def was_fitted_to(self, cohort: Cohort) -> bool:
+        """Whether a cohort has the scores, events, covariates and weights that were fitted."""
+        return self.sample.is_of(self.mixture, self.training_cohort(cohort))
+
+    @property
+    def why_scores_cannot_count(self) -> str | None:
+        """Why no score can change a risk, in a model of both where that is so."""
+        if not (self.mixture.exits and self.model.links):
+            return None
+        return self.mixture.why_scores_cannot_count(getattr(self, "fixed", {}))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file that `jm.load` reads. It holds no subject's data or id."""

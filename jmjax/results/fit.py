@@ -10,9 +10,17 @@ import numpy as np
 import pandas as pd
 
 from jmjax.errors import ModelError, first_few
-from jmjax.optimize.objective import FLAT, Criteria
+from jmjax.log_likelihood import Likelihood
+from jmjax.optimize.objective import Criteria
 from jmjax.results.base import Result, normal_quantile
 from jmjax.results.classes import Classification
+from jmjax.results.uncertainty import (
+    EDGE_QUANTILES,
+    Uncertainty,
+    flat_edges,
+    steps_at,
+    steps_off_zero,
+)
 
 
 class Rival(NamedTuple):
@@ -45,6 +53,8 @@ class Fit(Result):
     ----------
     loglik
         The log-likelihood, with event times' densities on the time scale itself.
+    effective_parameters
+        What AIC and BIC count: `n_parameters` or, with sampling weights, ``tr(H^-1 J)``.
     starts
         For each start, the log-likelihood that it led to, and which mode that is (1 is the best).
     rivals
@@ -72,6 +82,8 @@ class Fit(Result):
     starts: pd.DataFrame
     rivals: tuple[Rival, ...]
     classification: Classification | None
+    effective_parameters: float
+    saved_edges: np.ndarray | None = None  # the `flat_edges` of a loaded fit, which has no data
 
     @property
     def converged(self) -> bool:
@@ -86,12 +98,12 @@ class Fit(Result):
     @property
     def aic(self) -> float:
         """Akaike's criterion."""
-        return -2 * self.loglik + 2 * self.n_parameters
+        return -2 * self.loglik + 2 * self.effective_parameters
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, with the number of subjects as the sample size."""
-        return -2 * self.loglik + math.log(self.sample.total_weight) * self.n_parameters
+        return -2 * self.loglik + math.log(self.sample.total_weight) * self.effective_parameters
 
     @functools.cached_property
     def _natural(self) -> tuple[np.ndarray, np.ndarray, dict]:
@@ -108,21 +120,42 @@ class Fit(Result):
         return values
 
     @functools.cached_property
-    def _uncertainty(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The covariance, and which parameters are at 0 and which are not identified."""
+    def _uncertainty(self) -> Uncertainty:
         values, jacobian, _ = self._natural
-        free = ~self._names.isin(list(self.fixed))
-        with np.errstate(over="ignore", invalid="ignore"):
-            covariance = jacobian @ self.theta_covariance @ jacobian.T * np.outer(free, free)
-            firm = np.diag(covariance)
-            flat = ((jacobian @ self.flat_directions) ** 2).sum(1) / FLAT
-            # A parameter that is a square has an estimate far below its standard error only at 0.
-            at_zero = self._bounded & free & (values < 0.01 * np.sqrt(firm + flat))
-        squares = np.array([x == "nonnegative" for x in self.mixture.naming.constraints.values()])
-        loose = free & (flat > firm) & ~(at_zero & squares)
-        at_zero &= ~loose
-        covariance[at_zero | loose] = covariance[:, at_zero | loose] = np.nan
-        return covariance, at_zero, loose
+        constraints = self.mixture.naming.constraints.values()
+        return Uncertainty.of(
+            values,
+            jacobian,
+            self.theta_covariance,
+            self.flat_directions,
+            is_free=~self._names.isin(list(self.fixed)),
+            is_square=np.array([constraint == "nonnegative" for constraint in constraints]),
+        )
+
+    @property
+    def unidentified(self) -> list[str]:
+        """The parameters in which the likelihood is flat."""
+        return self._names[self._uncertainty.unidentified].tolist()
+
+    @functools.cached_property
+    def flat_edges(self) -> np.ndarray:
+        """How far theta can go in the flat directions; see `uncertainty.flat_edges`."""
+        if self.saved_edges is not None:
+            return self.saved_edges
+        if not self.flat_directions.size:
+            return np.zeros((len(EDGE_QUANTILES), 0, len(self.theta)))
+        likelihood = Likelihood(self.mixture, self.training_cohort())
+
+        def loglik(theta: np.ndarray) -> float:
+            return float(likelihood.derivatives(theta).value)  # which the fit has compiled
+
+        return flat_edges(loglik, self.theta, self.flat_directions)
+
+    def unseen_by_curvature(self, level: float) -> np.ndarray:
+        """Values of theta that the data allow, but that its covariance leaves out."""
+        quantile = normal_quantile(level)
+        off_zero = quantile * steps_off_zero(self.mixture, self.theta, self.theta_covariance)
+        return self.theta + np.vstack([steps_at(self.flat_edges, quantile), off_zero])
 
     @property
     def _bounded(self) -> np.ndarray:
@@ -131,7 +164,7 @@ class Fit(Result):
     @property
     def vcov(self) -> pd.DataFrame:
         """The estimates' covariance by the delta method; NaN where a parameter has none."""
-        return pd.DataFrame(self._uncertainty[0], self._names, self._names, copy=True)
+        return pd.DataFrame(self._uncertainty.covariance, self._names, self._names, copy=True)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The estimates, standard errors, intervals, and p-values for a value of 0.
@@ -139,7 +172,7 @@ class Fit(Result):
         A positive parameter has its interval on the log scale, and no p-value.
         """
         estimate, z = self.params.to_numpy(), normal_quantile(level)
-        se = np.sqrt(np.diag(self._uncertainty[0]).clip(0))
+        se = np.sqrt(np.diag(self._uncertainty.covariance).clip(0))
         se[self._names.isin(list(self.fixed))] = np.nan
         with np.errstate(all="ignore"):
             factor = np.exp(z * se / estimate)
@@ -186,7 +219,10 @@ class Fit(Result):
             best = (self.starts["mode"] == 1).sum()
             status = f"Converged; {best} of {len(self.starts)} starts reached this optimum"
         robust = "; sandwich standard errors" if self.errors == "sandwich" else ""
-        return [f"{criteria}, {self.n_parameters} parameters", status + robust]
+        count = f"{self.n_parameters} parameters"
+        if self.sample.weighting == "sampling" and self.effective_parameters > 0:
+            count += f" that count as {self.effective_parameters:.1f}"
+        return [f"{criteria}, {count}", status + robust]
 
     @property
     def problems(self) -> list[str]:
@@ -198,7 +234,7 @@ class Fit(Result):
             ]
         problems = self.classification.problems if self.classification else []
         if self.flat_directions.size:
-            loose = first_few(self._names[self._uncertainty[2]], 8) or "some mix of the parameters"
+            loose = first_few(self.unidentified, 8) or "some mix of the parameters"
             problems.append(
                 f"The likelihood is flat in {loose}: the data do not identify this, or it has run "
                 "off to a boundary. Simplify that part of the model, or fix its value."
@@ -210,12 +246,11 @@ class Fit(Result):
             )
         return problems
 
-    @property
-    def notes(self) -> list[str]:
+    def _remarks(self) -> list[str]:
         if not self.converged or not len(self.starts):
-            return self.problems
-        notes = self.problems + [self._rival_note(rival) for rival in self.rivals]
-        if (at_zero := self._uncertainty[1]).any():
+            return []
+        notes = [self._rival_note(rival) for rival in self.rivals]
+        if (at_zero := self._uncertainty.at_zero).any():
             names = first_few(self._names[at_zero], 20)
             notes.append(
                 f"On the boundary, at 0: {names}. Other standard errors take that as given."
@@ -230,6 +265,8 @@ class Fit(Result):
                 f"On the boundary: the random effects' covariance has rank {rank}, not "
                 f"{len(covariance)}. Standard errors take that as given; fewer effects may do."
             )
+        if np.isnan(self.effective_parameters):
+            notes.append("It was saved without the design effect of its weights. Refit it for AIC.")
         return notes
 
     def _rival_note(self, rival: Rival) -> str:

@@ -1,17 +1,27 @@
 """`jm.simulate`: from its arguments to a model, its parameters and a plan."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jmjax.data.codes import checked_genuine
 from jmjax.data.cohort import Cohort, Columns
-from jmjax.data.columns import complete, numbers, require
-from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET, IllnessDeath, RightCensored
+from jmjax.data.columns import as_pandas, complete, numbers
+from jmjax.data.names import matching, missing_column
+from jmjax.data.outcomes import (
+    DEATH_AFTER_ONSET,
+    ONSET,
+    IllnessDeath,
+    RightCensored,
+    common_entry,
+    entry_column,
+)
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
-from jmjax.models.binding import Model, bind
+from jmjax.models.binding import Model, bind, learn
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
@@ -79,14 +89,17 @@ def simulate(
     """
     if not 0 <= missing < 1:
         raise ModelError(f"missing must be a probability under 1, not {missing!r}.")
-    random = np.random.default_rng(seed)
+    random, subjects = np.random.default_rng(seed), as_pandas(subjects)
     mixture = source.mixture if isinstance(source, Result) else None
     if isinstance(source, Result) and not isinstance(subjects, pd.DataFrame | Cohort):
         cohort = source.training_cohort()
         if subjects is not None:
             check_limit("subjects", subjects, "Simulate several cohorts.")
-            cohort = cohort.resample(random.integers(len(cohort), size=subjects))
+            cohort = cohort.resample(_drawn_by_weight(cohort, subjects, random))
+            cohort.weights = None
         subjects = cohort
+    if isinstance(subjects, Cohort):
+        subjects = subjects.expanded()
     if mixture is None and isinstance(subjects, Cohort):
         mixture = bind(source, subjects)
     if mixture is None and params is None:
@@ -105,14 +118,10 @@ def simulate(
         if mixture is None
         else mixture.columns
     )
-    columns = Columns(columns.id or "id", columns.time or time, columns.outcome)
+    columns = _for_simulation(columns, time)
 
     if schedule is not None:
-        entry_column = getattr(columns.outcome, "entry", entry if entry in table else None)
-        start = np.zeros(len(table))
-        if entry_column is not None:
-            require(entry_column, table)
-            start = numbers(complete(table[entry_column], table.index), table.index)
+        start = _entry_times(table, columns, entry)
         if follow_up is None and isinstance(columns.outcome, IllnessDeath):
             follow_up = max(schedule, default=0)
         plan = plans.on_schedule(
@@ -124,12 +133,38 @@ def simulate(
         raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
 
     if mixture is None:
-        mixture = bind(source, _mock_cohort(source, columns, plan, derive))
+        mixture = learn(source, _mock_cohort(source, columns, plan, derive))
     values = dict(source.params if isinstance(source, Result) else {}) | dict(
         {} if params is None else params
     )
     theta = mixture.pack(values)
     return record(mixture, theta, columns, plan, missing, exact_onset, select, derive, random)
+
+
+def _drawn_by_weight(cohort: Cohort, count: int, random: np.random.Generator) -> np.ndarray:
+    """The positions of subjects drawn from the population that a cohort stands for."""
+    if cohort.weights is None:
+        return random.integers(len(cohort), size=count)
+    return random.choice(len(cohort), count, p=cohort.weights / cohort.weights.sum())
+
+
+def _for_simulation(columns: Columns, time: str) -> Columns:
+    """The columns of a simulated cohort, whose times are right however odd they look."""
+    outcome, time = columns.outcome, columns.time or time
+    if outcome is not None and outcome.entry is None:
+        outcome = replace(outcome, entry=0)
+    times = [time, *(outcome.time_columns if outcome else [])]
+    genuine = {**columns.genuine, **dict.fromkeys(times, True)}
+    return Columns(columns.id or "id", time, outcome, genuine=checked_genuine(genuine))
+
+
+def _entry_times(table: pd.DataFrame, columns: Columns, entry: str) -> np.ndarray:
+    name = entry_column(columns.outcome) if columns.outcome else matching(entry, table)
+    if name is None:
+        return np.full(len(table), common_entry(columns.outcome))
+    if matching(name, table) is None:
+        raise missing_column(name, table)
+    return numbers(complete(table[matching(name, table)], table.index), table.index)
 
 
 def _columns(model: Any, time: str, entry: str | None) -> Columns:
@@ -165,5 +200,11 @@ def _mock_cohort(model: Any, columns: Columns, plan: Plan, derive: Derive | None
         subjects = subjects.assign(end=plan.end, status=turn % len(outcome.causes) + 1)
     subjects = subjects.drop(columns=[x for x in visits if x in subjects and x != columns.id])
     return Cohort(
-        visits, subjects, id=columns.id, time=columns.time, outcome=outcome, keep_late_scores=True
+        visits,
+        subjects,
+        id=columns.id,
+        time=columns.time,
+        outcome=outcome,
+        keep_late_scores=True,
+        genuine=columns.genuine,
     )

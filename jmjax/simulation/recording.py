@@ -1,6 +1,7 @@
 """From a plan and the draws to the tables that a study would have."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -87,7 +88,14 @@ def record(
             columns=[x for x in (columns.time, *mixture.model.links) if x in subjects]
         )
         visits = visits.drop(columns=[x for x in subjects if x in visits and x != columns.id])
-    return Cohort(visits, subjects, id=columns.id, time=columns.time, outcome=columns.outcome)
+    outcome = columns.outcome
+    if isinstance(outcome, IllnessDeath) and outcome.ill is None and exact_onset:
+        # Exact onsets in nearly everyone would look like a column that was filled in for all.
+        subjects["ill"] = subjects[outcome.diagnosis].notna() * 1
+        outcome = replace(outcome, ill="ill")
+    return Cohort(
+        visits, subjects, id=columns.id, time=columns.time, outcome=outcome, genuine=columns.genuine
+    )
 
 
 def as_cohort(columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
@@ -99,7 +107,9 @@ def as_cohort(columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
     if derive is not None:
         visits = derive(visits.merge(subjects, on=id))
         visits = visits.drop(columns=[x for x in subjects if x != id], errors="ignore")
-    return Cohort(visits if len(visits) else None, subjects, id=id, time=time)
+    return Cohort(
+        visits if len(visits) else None, subjects, id=id, time=time, genuine=columns.genuine
+    )
 
 
 def _right_censored(

@@ -192,8 +192,6 @@ def test_dropping_a_subject_level_column_that_has_gaps():
     [
         (pd.concat([LONG, LONG[:1]]), None, r"same visit is there twice.*'age' \(subjects 10\)"),
         (VISITS, SUBJECTS[1:], r"'id' of visits has an id that subjects lacks \(subjects 10\)"),
-        (VISITS.astype({"id": str}), SUBJECTS, "text in one table and not in the other"),
-        (VISITS, SUBJECTS.astype({"id": str}), "text in one table and not in the other"),
         (VISITS, pd.concat([SUBJECTS, SUBJECTS[:1]]), r"id twice \(subjects 10\)"),
         (changed(LONG, 0, id="10"), None, "written in two ways: '10', 10"),
         (changed(LONG.astype({"id": str}), 0, id="10 "), None, "written in two ways"),
@@ -208,7 +206,7 @@ def test_dropping_a_subject_level_column_that_has_gaps():
         (changed(LONG, 0, age=np.inf), None, r"'age' is infinite.*\(subjects 10\)"),
         (changed(LONG, 0, age=8.988e307), None, r"'age' is infinite, or past"),
         (LONG.assign(age=pd.Timestamp(0)), None, "'age' holds dates.*time_zero"),
-        (LONG.rename(columns={"age": "Age"}), None, "no column 'age'. Did you mean 'Age'"),
+        (LONG.rename(columns={"age": "ages"}), None, "no column 'age'. Did you mean 'ages'"),
         (LONG.rename(columns={"dose": "score"}), None, "two columns called 'score'"),
         (pd.concat({"a": LONG}, axis=1), None, "several rows of column names"),
         (LONG[:0], None, "visits has no rows"),

@@ -111,7 +111,7 @@ def test_causes_must_be_distinct_and_named(causes):
         jm.RightCensored("end", "status", causes=causes)
 
 
-def test_the_illness_is_onset_wherever_it_is_listed():
+def test_any_cause_but_death_at_entry_is_left_out():
     outcome = jm.RightCensored("end", "status", "entry", {1: "stroke", 2: "onset"})
-    assert len(read(outcome, status=1, end=70)) == 2
+    assert len(read(outcome, status=1, end=70)) == 1
     assert len(read(outcome, status=2, end=70)) == 1

@@ -1,6 +1,6 @@
 """The change point model on a cohort: its designs, its parameters and where they start."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -100,6 +100,13 @@ class ChangePoint(Equations):
     @property
     def effort(self) -> Effort:
         return Effort(most=16, unseen=0.05, refinement=-1.4 if self.refinable else None)
+
+    def why_scores_cannot_count(self, fixed: Mapping[str, float]) -> str | None:
+        effects = [f"{name}.log_changepoint" for name in self.exits]
+        linked = [x for x in effects if x in self.naming.names and fixed.get(x) != 0]
+        if linked or self.model.cure:
+            return None
+        return "the change point's effect on them is fixed at 0"
 
     @property
     def _after(self) -> list[str]:

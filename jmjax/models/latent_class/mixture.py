@@ -1,12 +1,19 @@
 """The latent class model on a cohort: its parts put together, and the order of its classes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from jmjax.data.cohort import Cohort
-from jmjax.data.formulas import Design, Source, check_independent, with_intercept
+from jmjax.data.formulas import (
+    Design,
+    Source,
+    check_independent,
+    columns_of,
+    has_intercept,
+    with_intercept,
+)
 from jmjax.errors import ModelError
 from jmjax.models.description import match_transitions
 from jmjax.models.latent_class import search
@@ -110,6 +117,18 @@ class LatentClass(Equations):
     def effort(self) -> Effort:
         extra = self.model.classes - 1
         return Effort(most=30 * extra, unseen=0.01) if extra else Effort(most=5, unseen=1.0)
+
+    def why_scores_cannot_count(self, fixed: Mapping[str, float]) -> str | None:
+        model = self.model
+        if model.classes == 1:
+            return "only classes link the two, and there is one"
+        exits = [model.hazards[name] for name in self.exits]
+        if all(x.classes == "common" and not columns_of(x.by_class) for x in exits):
+            return "every class has the same hazards"
+        own_means = has_intercept(model.by_class) or columns_of(model.by_class)
+        if not (own_means or model.class_variance or model.knot):
+            return "every class has the same trajectory"
+        return None
 
     def class_order(self, theta: np.ndarray) -> np.ndarray:
         """The classes from the highest trajectory down, and then from the lowest hazard up."""

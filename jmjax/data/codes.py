@@ -1,0 +1,154 @@
+"""Missing-value codes, such as 999 or -9, that stand among a column's real values.
+
+A value is taken for one if it is a customary code, and lies so far beyond all the other values
+that the tail of their distribution would hardly reach it.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jmjax.data.columns import refuse
+from jmjax.errors import ModelError, first_few
+
+# 99, 98, 97, 96, 88, 77 and 66, their longer forms such as 9997, and 99.9 or 999.99.
+_LONG = np.array(
+    [10**digits - less for digits in range(2, 10) for less in (1, 2, 3, 4)]
+    + [int(digit * digits) for digits in range(2, 10) for digit in "678"]
+    + [10**digits - less for digits in range(1, 6) for less in (0.1, 0.01)]
+)
+LONG_CODES = np.r_[_LONG, -_LONG, -9]
+SHORT_CODES = np.r_[7, 8, 9, -np.arange(1, 9)]
+
+TAIL = 10  # the outermost real values, whose spread says how far the tail reaches
+LEAST_STEPS = 2.5  # a gap must be wider than this many of the gaps between real values
+LEAST_TAIL_LENGTHS = 6.0  # an exponential tail passes this many of its means once in 400 times
+PLAIN_RANGES = 3.0  # a gap of this many times the real values' range needs no other evidence
+NEW_RANGES = 0.75  # in new data, where the tail is not known, a gap of this share of it will do
+
+Genuine = Mapping[str, Literal[True] | Collection[float]]
+
+
+@dataclass(frozen=True)
+class Range:
+    """The lowest and the highest value seen."""
+
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        """The distance between them."""
+        return self.high - self.low
+
+    def excludes(self, values: ArrayLike) -> np.ndarray:
+        """Where values lie outside, by more than rounding."""
+        values = np.asarray(values, float)
+        slack = 1e-9 * np.abs(values)
+        return (values < self.low - slack) | (values > self.high + slack)
+
+
+def checked_genuine(genuine: object) -> dict[str, Literal[True] | tuple[float, ...]]:
+    """By column, the values that the user vouches for, or True for all of them."""
+    if genuine is None:
+        return {}
+    try:
+        return {
+            name: True if values is True else tuple(np.ravel(values).astype(float).tolist())
+            for name, values in genuine.items()  # type: ignore[attr-defined]
+        }
+    except (AttributeError, TypeError, ValueError):
+        raise ModelError(
+            f"genuine must give values by column, as in {{'dose': [99]}}; got {genuine!r}."
+        ) from None
+
+
+def refuse_codes(
+    name: str, values: np.ndarray, ids: np.ndarray, genuine: Genuine, codes: np.ndarray
+) -> None:
+    """Raise if any of the `codes` found among a column's values is not vouched for."""
+    vouched = genuine.get(name, ())
+    if vouched is True:
+        return
+    codes = codes[~_among(codes, np.array(list(vouched), float))]
+    if not len(codes):
+        return
+    listed = first_few(f"{code:.10g}" for code in codes)
+    refuse(
+        np.isin(values, codes),
+        ids,
+        f"Column {name!r} has {listed}, far from its other values, like a code for missing",
+        f"If so, blank it: table.replace({{{name!r}: [{listed}]}}, float('nan')), or "
+        f"read_table(missing={{{name!r}: [{listed}]}}). If it is real, say so with "
+        f"Cohort(genuine={{{name!r}: [{listed}]}}).",
+    )
+
+
+def codes_among(values: np.ndarray, short_codes: bool = True) -> np.ndarray:
+    """The codes at either end of a column. Times have no `short_codes`: a visit at 9 is usual."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    customary = _among(distinct, np.r_[LONG_CODES, SHORT_CODES] if short_codes else LONG_CODES)
+    if len(distinct) < 3 or not (customary[0] or customary[-1]):  # two values are a recoding
+        return np.zeros(0)
+    # A code at one end widens the range against which the other end is judged.
+    found = np.zeros(0)
+    for side in (1, -1, 1):
+        outwards = np.flatnonzero(~np.isin(distinct, found))[::side]
+        n_codes = _count_codes(distinct[outwards], counts[outwards], customary[outwards])
+        found = np.r_[found, distinct[outwards[len(outwards) - n_codes :]]]
+    return np.sort(found)
+
+
+def codes_beyond(values: np.ndarray, seen: Range, plain_only: bool = False) -> np.ndarray:
+    """The codes among new values, given the range of the training data.
+
+    With `plain_only`, for values that were chosen and not measured, only the unmistakable ones.
+    """
+    outside = np.unique(values[seen.excludes(values)])
+    is_whole = seen.low % 1 == 0 and seen.high % 1 == 0
+    short_codes = ([9] if plain_only else SHORT_CODES) if is_whole else []
+    customary = _among(outside, np.r_[LONG_CODES, short_codes])
+    # The other new values may carry the range out to a value that looks like a code.
+    real, codes = np.r_[seen.low, seen.high, outside[~customary]], outside[customary]
+    gaps = np.array([np.abs(real - code).min() for code in codes])
+    far = (gaps > (PLAIN_RANGES if plain_only else NEW_RANGES) * seen.width) & (gaps > LEAST_STEPS)
+    lone_negative = _among(codes, LONG_CODES) & (codes < 0) & (real.min() >= 0)
+    return codes[far | (lone_negative & (not plain_only))]
+
+
+def _count_codes(ordered: np.ndarray, counts: np.ndarray, customary: np.ndarray) -> int:
+    """How many of the last values are codes, in a list that runs outwards to one end."""
+    n_customary = int(np.cumprod(customary[::-1]).sum())
+    for n_codes in range(min(n_customary, len(ordered) - 2), 0, -1):
+        real, code = ordered[:-n_codes], ordered[-n_codes]
+        if _stands_apart(code, counts[-n_codes:].sum(), real, counts[:-n_codes]):
+            return n_codes
+    return 0
+
+
+def _stands_apart(code: float, n_coded: int, real: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether the innermost code is too far from the `real` values, which run towards it."""
+    gap = abs(code - real[-1])
+    width = abs(real[-1] - real[0])
+    steps = np.abs(np.diff(real[-TAIL:]))
+    is_long = bool(_among(np.array([code]), LONG_CODES)[0])
+    if is_long and code < 0 <= real.min() and gap > np.median(steps):
+        return True
+    if gap <= LEAST_STEPS * steps.max():
+        return False
+    if gap > PLAIN_RANGES * width:
+        return True
+    if counts.sum() <= TAIL or (not is_long and code > 0 and (steps != 1).any()):
+        return False
+    outermost = np.repeat(real[-TAIL - 1 :], counts[-TAIL - 1 :].clip(max=TAIL + 1))[-TAIL - 1 :]
+    tail_length = np.abs(outermost[1:] - outermost[0]).mean() + steps.min() / 2
+    return n_coded * gap > LEAST_TAIL_LENGTHS * tail_length or (is_long and gap > width / 2)
+
+
+def _among(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`numpy.isin`, even for a 99.9 that was stored in single precision."""
+    whole = np.isin(values, codes)
+    return whole | np.isin(values, codes.astype(np.float32).astype(float))
