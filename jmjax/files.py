@@ -15,6 +15,9 @@ def write_atomically(path: str | PathLike[str], content: bytes) -> None:
     target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        # Replacing needs only the folder's permission, so the file's own is tested here.
+        if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+            raise FileError(f"Cannot write {path}: it is read-only.")
         with partial.open("xb") as file:
             file.write(content)
             file.flush()

@@ -122,7 +122,7 @@ def _test(
 ) -> BootstrapTest:
     if cohort.has_sampling_weights:
         raise ModelError("A parametric bootstrap cannot imitate a cohort with sampling weights.")
-    statistic, null = hypotheses.fit(cohort, seed)
+    statistic, null = hypotheses.fit(cohort.expanded(), seed)
     task = functools.partial(hypotheses.replicate, null, design, seed)
     found, failures = collect(task, replicates, executor, progress)
     drawn = np.array(list(found.values()))

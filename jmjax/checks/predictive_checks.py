@@ -1,6 +1,7 @@
 """What a cohort shows, beside what the model expects of it."""
 
 import functools
+import itertools
 from concurrent.futures import Executor
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from jmjax import predictions
 from jmjax.data.cohort import Cohort
 from jmjax.data.formulas import Source
-from jmjax.data.outcomes import ONSET
+from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET
 from jmjax.errors import DataError
 from jmjax.fitting.resampling import collect
 from jmjax.metrics.validation import outcomes
@@ -37,15 +38,15 @@ def predictive(
     fit's normal approximation. The summaries are each transition's number of events, and each
     marker's mean and standard deviation in each third of the visit times. Returns ``observed``,
     the replicates' ``median``, ``lower`` and ``upper``, and the two-sided ``p``. Other keywords
-    go to `jm.simulate`.
+    go to `jm.simulate`. Each replicate's subjects carry the cohort's sampling weights.
     """
-    mixture, cohort = mixture_of(fit), fit.training_cohort(cohort)
+    mixture, cohort = mixture_of(fit), fit.training_cohort(cohort).expanded()
     draws = parameter_draws(fit, Intervals.of({"draws": replicates, "seed": seed, "level": level}))
     times = cohort.scores(list(mixture.model.links)).time
     cuts = np.unique(np.quantile(times, [1 / 3, 2 / 3])) if len(times) else times
     task = functools.partial(_replicate, fit, cohort, draws, cuts, design, seed)
     drawn = pd.DataFrame(collect(task, len(draws), executor, progress)[0]).T
-    observed = _summaries(mixture, cohort, cuts)
+    observed = _summaries(mixture, cohort, cuts, cohort.likelihood_weights)
     tails = np.minimum(drawn.le(observed).sum(), drawn.ge(observed).sum())
     table = {
         "observed": observed,
@@ -70,7 +71,7 @@ def observed_and_expected(
     given their onset. ``time`` is the mean time since entry in each of `bins`, which is a number
     of equal-sized groups or their edges. `by` names a column to split on.
     """
-    mixture, cohort = mixture_of(fit), fit.training_cohort(cohort)
+    mixture, cohort = mixture_of(fit), fit.training_cohort(cohort).expanded()
     seen, markers = outcomes(cohort), np.array(list(mixture.model.links))
     scores = cohort.scores(list(markers))
     code = mixture.exits.index(ONSET) + 1 if ONSET in mixture.exits else np.nan
@@ -86,6 +87,7 @@ def observed_and_expected(
             "time": (scores.time - seen["entry"].to_numpy()[scores.subject])[rows].round(9),
             "score": scores.value[rows],
             "expected": means[np.arange(len(means)), marker],
+            "weight": cohort.likelihood_weights[scores.subject[rows]],
             **({by: source.column(by).to_numpy()} if by else {}),
         }
     )
@@ -95,15 +97,26 @@ def observed_and_expected(
         earlier = table["time"].rank(method="min") - 1
         stage = earlier * bins // len(table)
     groups = table.groupby(["marker", *([by] if by else []), stage.rename("stage")], observed=True)
-    summary = groups.agg(
-        time=("time", "mean"),
-        n=("score", "size"),
-        observed=("score", "mean"),
-        expected=("expected", "mean"),
-    )
-    margin = normal_quantile(level) * groups["score"].sem()
+    summary = groups[["time", "score", "expected", "weight"]].apply(_stage_means)
+    margin = normal_quantile(level) * summary.pop("se")
+    summary = summary.astype({"n": int})
     summary = summary.assign(lower=summary["observed"] - margin, upper=summary["observed"] + margin)
     return summary.droplevel("stage").reset_index()
+
+
+def _stage_means(rows: pd.DataFrame) -> pd.Series:
+    shares, n_scores = rows["weight"] / rows["weight"].sum(), len(rows)
+    observed = shares @ rows["score"]
+    squares = ((shares * (rows["score"] - observed)) ** 2).sum()
+    return pd.Series(
+        {
+            "time": shares @ rows["time"],
+            "n": n_scores,
+            "observed": observed,
+            "expected": shares @ rows["expected"],
+            "se": np.sqrt(squares * n_scores / (n_scores - 1)) if n_scores > 1 else np.nan,
+        }
+    )
 
 
 def _means_given_onset(fit: Result, visits: Source, onset: np.ndarray) -> np.ndarray:
@@ -129,24 +142,43 @@ def _replicate(
 ) -> pd.Series:
     mixture = fit.mixture
     params = mixture.unpack(draws[number])
-    return _summaries(
-        mixture, simulate(fit, cohort, params=params, **design, seed=[seed, number]), cuts
-    )
+    simulated = simulate(fit, cohort, params=params, **design, seed=[seed, number])
+    # Simulated subjects are numbered in the cohort's order, from 1.
+    return _summaries(mixture, simulated, cuts, cohort.likelihood_weights[simulated.ids - 1])
 
 
-def _summaries(mixture: Mixture, cohort: Cohort, cuts: np.ndarray) -> pd.Series:
+def _summaries(
+    mixture: Mixture, cohort: Cohort, cuts: np.ndarray, weights: np.ndarray
+) -> pd.Series:
     found, outcome = {}, mixture.columns.outcome
     if outcome is not None and cohort.events is not None:
-        found = {
-            f"{name}: events": x.happened.sum()
-            for name, x in outcome.episodes(cohort.events).items()
-        }
+        for name, episodes in outcome.episodes(cohort.events).items():
+            # Death after onset has an episode for each of the ill, and no one else.
+            at_risk = cohort.events.cause == 1 if name == DEATH_AFTER_ONSET else slice(None)
+            found[f"{name}: events"] = weights[at_risk] @ episodes.happened
     scores = cohort.scores(list(mixture.model.links))
-    spans = [f"up to {x:.3g}" for x in cuts] + [f"after {x:.3g}" for x in cuts[-1:]]
-    for k, name in enumerate(mixture.model.links):
-        for third, span in enumerate(spans):
-            own = pd.Series(
-                scores.value[(scores.marker == k) & (np.searchsorted(cuts, scores.time) == third)]
-            )
-            found |= {f"{name} {span}: mean": own.mean(), f"{name} {span}: sd": own.std()}
+    band = np.searchsorted(cuts, scores.time)
+    for marker, name in enumerate(mixture.model.links):
+        for number, label in enumerate(_band_labels(cuts)):
+            own = (scores.marker == marker) & (band == number)
+            mean, sd = _mean_and_sd(scores.value[own], weights[scores.subject[own]])
+            found |= {f"{name} {label}: mean": mean, f"{name} {label}: sd": sd}
     return pd.Series(found, dtype=float)
+
+
+def _band_labels(cuts: np.ndarray) -> list[str]:
+    """The stretches of time between the cuts, with digits enough to tell them apart."""
+    if not len(cuts):
+        return []
+    for digits in range(3, 17):
+        ends = [np.format_float_positional(x, digits, fractional=False, trim="-") for x in cuts]
+        if np.ptp(np.array(ends, float) - cuts) <= 0.05 * np.ptp(cuts):
+            break
+    between = [f"from {low} to {high}" for low, high in itertools.pairwise(ends)]
+    return [f"up to {ends[0]}", *between, f"after {ends[-1]}"]
+
+
+def _mean_and_sd(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    if len(values) < 2:
+        return values[0] if len(values) else np.nan, np.nan
+    return np.average(values, weights=weights), np.sqrt(np.cov(values, aweights=weights))

@@ -22,8 +22,8 @@ from jmjax.numerics import quadrature, splines
 from jmjax.numerics.compiling import compiled, numerical
 from jmjax.optimize.marquardt import marquardt
 from jmjax.optimize.objective import FLAT, Derivatives, Problem, Run
-from jmjax.predictions.inputs import Profiles
 from jmjax.predictions.intervals import stacked
+from jmjax.predictions.profiles import Profiles
 
 STRENGTHS = 10.0 ** np.arange(3, -4.1, -0.5)  # tried, relative to each transition's own scale
 

@@ -16,7 +16,7 @@ from jmjax.cli.demo import demo
 from jmjax.errors import FileError, InputError
 from jmjax.files import as_csv, write_atomically
 from jmjax.models.binding import bind
-from jmjax.predictions.inputs import as_cohort
+from jmjax.predictions.new_subjects import as_cohort
 from jmjax.saving import check_can_save
 
 FAILED, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
@@ -159,7 +159,7 @@ def _predict(options: argparse.Namespace) -> bool:
     visits, subjects = (
         x and jm.read_table(x, **reading) for x in (options.visits, options.subjects)
     )
-    cohort = as_cohort(result.mixture, visits, subjects, options.day_first)
+    cohort = as_cohort(result, visits, subjects, options.day_first)
     asked = options.landmark, options.horizon, options.cause
     risks = jm.predictions.risk(
         result, cohort, *asked, since_entry=options.since_entry, level=options.level

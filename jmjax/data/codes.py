@@ -27,7 +27,7 @@ TAIL = 10  # the outermost real values, whose spread says how far the tail reach
 LEAST_STEPS = 2.5  # a gap must be wider than this many of the gaps between real values
 LEAST_TAIL_LENGTHS = 6.0  # an exponential tail passes this many of its means once in 400 times
 PLAIN_RANGES = 3.0  # a gap of this many times the real values' range needs no other evidence
-NEW_RANGES = 0.75  # in new data, where the tail is not known, a gap of this share of it will do
+FAR_RANGES = 0.75  # a gap of this share of it will do for a long code, and in new data
 
 Genuine = Mapping[str, Literal[True] | Collection[float]]
 
@@ -114,7 +114,7 @@ def codes_beyond(values: np.ndarray, seen: Range, plain_only: bool = False) -> n
     # The other new values may carry the range out to a value that looks like a code.
     real, codes = np.r_[seen.low, seen.high, outside[~customary]], outside[customary]
     gaps = np.array([np.abs(real - code).min() for code in codes])
-    far = (gaps > (PLAIN_RANGES if plain_only else NEW_RANGES) * seen.width) & (gaps > LEAST_STEPS)
+    far = (gaps > (PLAIN_RANGES if plain_only else FAR_RANGES) * seen.width) & (gaps > LEAST_STEPS)
     lone_negative = _among(codes, LONG_CODES) & (codes < 0) & (real.min() >= 0)
     return codes[far | (lone_negative & (not plain_only))]
 
@@ -139,13 +139,16 @@ def _stands_apart(code: float, n_coded: int, real: np.ndarray, counts: np.ndarra
         return True
     if gap <= LEAST_STEPS * steps.max():
         return False
+    if counts.sum() <= TAIL:  # a few ages say little of how far the next may be
+        return gap > PLAIN_RANGES * max(width, np.abs(real).max())
     if gap > PLAIN_RANGES * width:
         return True
-    if counts.sum() <= TAIL or (not is_long and code > 0 and (steps != 1).any()):
+    if not is_long and code > 0 and (steps != 1).any():
         return False
     outermost = np.repeat(real[-TAIL - 1 :], counts[-TAIL - 1 :].clip(max=TAIL + 1))[-TAIL - 1 :]
     tail_length = np.abs(outermost[1:] - outermost[0]).mean() + steps.min() / 2
-    return n_coded * gap > LEAST_TAIL_LENGTHS * tail_length or (is_long and gap > width / 2)
+    beyond_tail = n_coded * gap > LEAST_TAIL_LENGTHS * tail_length
+    return beyond_tail or (is_long and gap > FAR_RANGES * width)
 
 
 def _among(values: np.ndarray, codes: np.ndarray) -> np.ndarray:

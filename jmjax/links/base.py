@@ -28,6 +28,7 @@ class Link(ABC):
     """
 
     n_shapes: ClassVar[int] = 0
+    extends: ClassVar[bool] = False  # whether it takes new scores beyond its bounds
     weight_constraint: ClassVar[Constraint] = "positive"
 
     def learn(self, scores: np.ndarray) -> Arrays:

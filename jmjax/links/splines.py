@@ -20,12 +20,14 @@ class Splines(Link):
     """``psi(y) = offset + sum_m weight_m I_m(y)``, with weights of 0 or more.
 
     `knots` includes both ends of the range. It is a list, or a number of knots to put at
-    quantiles of the scores. There is one more weight than there are knots.
+    quantiles of the scores. There is one more weight than there are knots. For new scores beyond
+    the ends, the link goes on in a straight line.
     """
 
     knots: int | Sequence[float] = 5
 
     weight_constraint = "nonnegative"
+    extends = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "knots", splines.checked_knots(self.knots))

@@ -46,9 +46,11 @@ class Measurement:
         Measurement(links, constants).check(scores, ids)
         return constants
 
-    def check(self, scores: Scores, ids: np.ndarray) -> None:
-        """Refuse scores outside their link's range."""
+    def check(self, scores: Scores, ids: np.ndarray, are_new: bool = False) -> None:
+        """Refuse scores outside their link's range, unless they are new and it goes on past it."""
         for k, (name, link) in enumerate(self.links.items()):
+            if are_new and link.extends:
+                continue
             low, high = link.bounds(self.constants[name])
             outside = (scores.marker == k) & ((scores.value < low) | (scores.value > high))
             refuse(

@@ -7,7 +7,7 @@ component the scores and the events are independent.
 import copy
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from jmjax.data.cohort import Cohort, Columns, Scores
 from jmjax.data.formulas import Design, Source, columns_of
-from jmjax.data.outcomes import DEATH_AFTER_ONSET, IllnessDeath
+from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET, IllnessDeath
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.models import paths
@@ -30,6 +30,7 @@ from jmjax.numerics.taylor import Quantity, through, value_of
 from jmjax.parameters import Arrays, Block, Group, Naming, Space
 
 ONSET_NODES = 10
+MIXING_DESIGNS = ("membership", "changepoint", "cure")
 Climb = Callable[["Mixture", np.ndarray], tuple[np.ndarray, float]]  # to a maximum, and its height
 
 
@@ -134,6 +135,21 @@ class Mixture(ABC):
     def covariates(self) -> set[str]:
         """Those columns, but for time."""
         return self.formula_columns - {self.columns.time}
+
+    def covariates_of(
+        self, *, mixing: bool = False, scores: bool = False, transitions: Collection[str] = ()
+    ) -> set[str]:
+        """Those of the mixing distribution, of the scores, and of some transitions' hazards."""
+
+        def is_chosen(key: str) -> bool:
+            if key in MIXING_DESIGNS:
+                return mixing
+            if key == ONSET or "/" in key:
+                return (key.rpartition("/")[0] or key) in transitions
+            return scores
+
+        chosen = (columns_of(x.formula) for key, x in self.designs.items() if is_chosen(key))
+        return self.covariates & set().union(*chosen)
 
     @property
     def numeric_covariates(self) -> set[str]:
@@ -276,7 +292,7 @@ class Mixture(ABC):
         count = np.bincount(scores.subject, minlength=len(cohort))
         visit = {}
         if self.model.links:
-            self.measurement.check(scores, cohort.ids)
+            self.measurement.check(scores, cohort.ids, are_new=True)
             visit = self.visit_arrays(cohort.visit_source(scores.visit), scores.time, scores.marker)
             visit |= self.measurement.visit_arrays(scores.marker, scores.value)
         return Rows(

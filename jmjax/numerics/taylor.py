@@ -147,7 +147,9 @@ def elementwise(function: Callable[..., Array], *operands: Quantity) -> Quantity
     def curvature(weights: Array) -> Iterable[Piece]:
         for i, j in itertools.combinations_with_replacement(moving, 2):
             second = by(j, by(i, function))(*values)
-            yield from gram(operands[i].slopes, operands[j].slopes, weights * second)
+            # A cross term counts twice, even where one quantity is both operands.
+            other = operands[j].slopes if i == j else dict(operands[j].slopes)
+            yield from gram(operands[i].slopes, other, weights * second)
 
     partials = [(operands[i], by(i, function)(*values)) for i in moving]
     return chain(function(*values), partials, curvature)

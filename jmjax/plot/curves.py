@@ -21,7 +21,16 @@ LABELS = {
     "latent": "Latent process",
     "risk": "Risk",
 }
-NOT_SERIES = {"lower", "upper", "extrapolated", "penalty", "n_scores", "death_competes", "start"}
+NOT_SERIES = {
+    "lower",
+    "upper",
+    "extrapolated",
+    "penalty",
+    "n_scores",
+    "death_competes",
+    "start",
+    "reason",
+}
 
 
 def curves(

@@ -10,7 +10,7 @@ from jmjax.data.outcomes import ONSET
 from jmjax.errors import DataError, ModelError, suggestion
 from jmjax.metrics import Accuracy
 from jmjax.plot.style import COLOURS, axes, legend, literal, points, series, shade
-from jmjax.predictions.inputs import Subjects, as_cohort
+from jmjax.predictions.new_subjects import Subjects, as_cohort
 from jmjax.results.base import Result
 
 METRICS = {"auc": "AUC", "brier": "Brier score"}
@@ -62,12 +62,12 @@ def subject(
     cause: str = ONSET,
 ) -> Any:
     """One subject's scores up to a landmark and, on a second axis, their risk after it."""
-    cohort = as_cohort(fit.mixture, visits)
+    cohort = as_cohort(fit, visits)
     if id not in cohort.ids.tolist():
         raise DataError(f"There is no subject {id!r}. {suggestion(id, cohort.ids)}")
     own, markers = cohort.subset(cohort.ids == id), list(fit.model.links)
     risks = predictions.risk(fit, own, landmark, np.linspace(0, horizon, 21), cause)
-    if not len(risks):
+    if not risks["risk"].notna().any():
         raise DataError(f"Subject {id} is not at risk at {landmark:g}.")
     scores = own.scores(markers)
     table = pd.DataFrame(

@@ -14,15 +14,17 @@ from jmjax.links import Identity
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.blocks import Rows
-from jmjax.predictions import expected, inputs
+from jmjax.predictions import expected, extrapolation, inputs, new_subjects
 from jmjax.predictions.intervals import Quantity, evaluate, mixture_of, tidy
 from jmjax.predictions.probabilities import Histories
+from jmjax.predictions.profiles import Grid, Profiles, refuse_chosen_codes
 from jmjax.results.base import Result
+from jmjax.results.seen import Seen
 
 
 def score_curve(
     fit: Result,
-    profiles: inputs.Profiles = None,
+    profiles: Profiles = None,
     times: Any = None,
     onset: Any = None,
     changepoint: Any = None,
@@ -69,7 +71,12 @@ def score_curve(
         raise ModelError("Choose only one of onset, changepoint, by_class and healthy.")
     if changepoint is not None and not isinstance(mixture.model, ChangePointModel):
         raise ModelError("A latent class model has no change point.")
-    grid = inputs.Grid(mixture, profiles, onset=onset, changepoint=changepoint, time=times)
+    used = mixture.covariates_of(
+        mixing=not by_class and changepoint is None,
+        scores=True,
+        transitions=mixture.exits if healthy or onset is not None else (),
+    )
+    grid = Grid(fit, profiles, used, onset=onset, changepoint=changepoint, time=times)
     for name, given in (("onset", onset), ("changepoint", changepoint)):
         if given is not None and (grid[name] <= 0).any():
             raise ModelError(f"{name} must be above 0.")
@@ -79,9 +86,9 @@ def score_curve(
             raise ModelError("A curve stops at onset, and all the times are after it.")
     grid.table, marker = _for_each_marker(mixture, grid.table)
 
-    time = grid["time"]
-    arrays = mixture.subject_arrays(grid.source) | {"time": inputs.as_rows(time)}
-    arrays["target"] = expected.target_arrays(mixture, grid.source, time, marker)
+    time, source = grid["time"], grid.source
+    arrays = mixture.subject_arrays(source) | {"time": inputs.as_rows(time)}
+    arrays["target"] = expected.target_arrays(mixture, source, time, marker)
     quantity = expected.EACH_CLASS if by_class else expected.AVERAGED
     if changepoint is not None:
         arrays["at"] = inputs.as_rows(np.log(grid["changepoint"]))
@@ -92,14 +99,21 @@ def score_curve(
     elif onset is not None:
         arrays["events"] = Histories(fit, 0).leaves_at(grid["onset"], ONSET)
     values = _scores(fit, quantity, inputs.without_visits(arrays, len(time)), marker, options)
-    table = tidy(grid.table, "mean", values, **classes)
-    used = [table[name].to_numpy() for name in ["time"] + ["onset"] * (onset is not None)]
-    return table.assign(extrapolated=inputs.extrapolated(fit, *used))
+
+    def unseen(seen: Seen) -> np.ndarray:
+        beyond = extrapolation.unseen_visits(seen, marker, time)
+        for name, given in (("onset", onset), ("changepoint", changepoint)):
+            if given is not None:
+                beyond |= extrapolation.unseen_follow_up(seen, grid[name])
+        return beyond | extrapolation.unseen_covariates(seen, source, used)
+
+    marks = extrapolation.by_profile(fit, unseen, by_class)
+    return tidy(grid.table, "mean", values, **classes).assign(extrapolated=marks)
 
 
 def forecast(
     fit: Result,
-    visits: inputs.Subjects,
+    visits: new_subjects.Subjects,
     times: Any,
     landmark: float | None = None,
     *,
@@ -109,15 +123,18 @@ def forecast(
     """Each subject's expected scores at `times`, given their scores up to a landmark.
 
     The subject is taken to be alive and well at the landmark, which by default is their last
-    score. `covariates` gives any time-varying columns at those times, each as a value or as a
+    score; one whose own outcome shows an event by a given landmark has no forecast.
+    `covariates` gives any time-varying columns at those times, each as a value or as a
     function of time. Returns ``id``, ``time``, ``mean``, ``lower``, ``upper`` and
     ``extrapolated``. The interval is for the mean, and not for a single score.
     """
     mixture = _with_markers(fit)
-    cohort = inputs.as_cohort(mixture, visits)
+    cohort = new_subjects.as_cohort(fit, visits)
     limit = np.inf if landmark is None else inputs.one_time(landmark, "landmark")
     well = np.full(len(cohort), limit)
-    cohort, scores = inputs.known_by(mixture, cohort, well)
+    first_event = new_subjects.first_events(mixture, cohort)
+    cohort, scores = new_subjects.known_by(fit, cohort, well)
+    new_subjects.refuse_new_codes(fit, cohort, scores)
     if landmark is None:
         well = mixture.entry_times(np.zeros(len(cohort)))
         np.maximum.at(well, scores.subject, scores.time)
@@ -127,23 +144,35 @@ def forecast(
 
     rows = inputs.for_subjects(mixture.history_rows(cohort, scores), subject)
     source = _at_times(mixture, cohort.subject_source.take(subject), time, covariates or {})
-    rows.subject["target"] = expected.target_arrays(mixture, source, time, marker)
+    chosen = mixture.covariates & set(covariates or {})
+    refuse_chosen_codes(fit, source, chosen)
     if mixture.exits:
         rows.subject["events"] = Histories(fit, 0).healthy(well[subject])
+    marks = extrapolation.unseen_histories(fit, cohort, scores, subject, rows.count)
+    marks |= extrapolation.unseen_covariates(fit.sample.seen, source, chosen)
+    marks |= extrapolation.unseen_by_own_class(
+        fit, lambda seen: extrapolation.unseen_visits(seen, marker, time), rows
+    )
+
+    rows.subject["target"] = expected.target_arrays(mixture, source, time, marker)
     if getattr(mixture.model, "degree", None) == 1:  # a broken stick has a kink there too
         rows.subject["jump"] = inputs.as_rows(time.clip(1e-300))
-    table = tidy(table, "mean", _scores(fit, expected.AVERAGED, rows, marker, options))
-    return table.assign(extrapolated=inputs.extrapolated(fit, time))
+    values = _scores(fit, expected.AVERAGED, rows, marker, options)
+    if landmark is not None and mixture.exits:
+        values[:, :, ~inputs.is_after(first_event, well)[subject]] = np.nan
+    return tidy(table, "mean", values).assign(extrapolated=marks)
 
 
-def residuals(fit: Result, visits: inputs.Subjects | None = None, **options: Any) -> pd.DataFrame:
+def residuals(
+    fit: Result, visits: new_subjects.Subjects | None = None, **options: Any
+) -> pd.DataFrame:
     """Each score beside its fitted value, given all of the subject's data.
 
     ``fitted``, with ``lower`` and ``upper``, is on the raw scale. ``residual`` is on the link's
     scale, in standard deviations of the error; ``marginal_residual`` leaves the random effects in.
     """
     mixture = _with_markers(fit)
-    cohort, rows = inputs.all_data(fit, visits)
+    cohort, rows = new_subjects.all_data(fit, visits)
     scores = cohort.scores(list(mixture.model.links))
     table = pd.DataFrame(
         {
@@ -156,7 +185,11 @@ def residuals(fit: Result, visits: inputs.Subjects | None = None, **options: Any
     fitted = _scores(fit, expected.AVERAGED, rows, scores.marker, options, by_visit=True)
     no_limits = options | {"intervals": None}
     own, marginal = evaluate(fit, expected.RESIDUALS, rows, no_limits, by_visit=True)[0]
-    return tidy(table, "fitted", fitted).assign(residual=own, marginal_residual=marginal)
+    return tidy(table, "fitted", fitted).assign(
+        residual=own,
+        marginal_residual=marginal,
+        extrapolated=extrapolation.unseen_subjects(fit, cohort)[scores.subject],
+    )
 
 
 def link(
@@ -172,7 +205,8 @@ def link(
         shared = {"designs": {name: expected.link_design(mixture, name, at)}}
         rows = inputs.without_visits({"one": np.ones((1, 1, 1))}, 1, shared)
         values = evaluate(fit, expected.LINK, rows, options)
-        tables.append(tidy(pd.DataFrame({"marker": [name]}), "latent", values, score=list(at)))
+        table = tidy(pd.DataFrame({"marker": [name]}), "latent", values, score=list(at))
+        tables.append(table.assign(extrapolated=fit.sample.seen.excludes(name, table["score"])))
     return pd.concat(tables, ignore_index=True)
 
 

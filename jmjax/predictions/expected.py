@@ -119,6 +119,10 @@ def _averaged(mixture: Mixture, c: Arrays, block: Tree) -> Any:
     return (shares(log_weight) * each).sum(COMPONENT)
 
 
+def _class_probabilities(mixture: Mixture, c: Arrays, block: Tree) -> Any:
+    return shares(mixture.given_data(c, block).log_weight)
+
+
 def _each_class(mixture: Mixture, c: Arrays, block: Tree) -> Any:
     return _each_component(mixture, c, block, block["target"], mixture.components(c, block).at)
 
@@ -161,6 +165,7 @@ def _link(mixture: Mixture, c: Arrays, block: Tree) -> Any:
 
 
 AVERAGED = Quantity(_averaged)
+CLASS_PROBABILITIES = Quantity(_class_probabilities)
 EACH_CLASS = Quantity(_each_class)
 GIVEN_ONSET_EXACTLY = Quantity(_given_onset_exactly)
 RESIDUALS = Quantity(_residuals)

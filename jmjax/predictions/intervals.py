@@ -1,7 +1,6 @@
 """Any quantity of each row, with its interval, one block of rows at a time."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
@@ -11,17 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from jmjax.errors import FitWarning, ModelError, suggestion
+from jmjax.errors import ModelError, first_few, suggestion, warn
 from jmjax.models.mixture import Mixture
 from jmjax.numerics import blocks, taylor
 from jmjax.numerics.blocks import Rows, Tree
 from jmjax.numerics.compiling import compiled, numerical
+from jmjax.optimize.objective import FLAT
 from jmjax.parameters import Arrays
 from jmjax.results.base import Result, normal_quantile
 from jmjax.results.fit import Fit
 
 REAL, POSITIVE, PROBABILITY = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
 Summary = Callable[[Tree], tuple[Any, Any]]  # a block's values, and their limits or standard errors
+NEGLIGIBLE = 1e-10  # a standard error that may be all rounding
 LEAST_VISITS = 8  # so that most new patients share one compiled shape
 
 
@@ -83,7 +84,7 @@ def mixture_of(result: Result) -> Mixture:
     if not isinstance(result, Result):
         raise ModelError(f"Expected a Fit or a Posterior, not {type(result).__name__}.")
     if not result.converged:
-        warnings.warn("These predictions come from a fit that did not converge.", FitWarning, 3)
+        warn("These predictions come from a fit that did not converge.", stacklevel=3)
     return result.mixture
 
 
@@ -112,7 +113,35 @@ def evaluate(
     table[0] = table[0].clip(*bounds)
     if summarise is _by_delta:
         table[1:] = limits_within(table[0], normal_quantile(chosen.level) * table[1], *bounds)
+    if isinstance(result, Fit) and result.converged and chosen.intervals:
+        _allow_for_the_unidentified(table, result, quantity, rows, chosen.level, by_visit)
     return table.clip(*bounds)
+
+
+def _allow_for_the_unidentified(
+    table: np.ndarray, fit: Fit, quantity: Quantity, rows: Rows, level: float, by_visit: bool
+) -> None:
+    """Widen or blank the limits, in place, where the curvature at the maximum is no guide."""
+    mixture = jax.device_put(fit.mixture)
+
+    def value_and_se(theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        summary = functools.partial(_delta, quantity, mixture, theta, covariance)
+        return _by_blocks(summary, rows, mixture.slots, by_visit)[:2]
+
+    # A slope of 0 proves nothing: a hazard that has run off to 0 moves no risk until it is back.
+    for theta in fit.unseen_by_curvature(level):
+        value, _ = value_and_se(theta, fit.theta_covariance)
+        table[1] = np.where(value < table[1], value, table[1])
+        table[2] = np.where(value > table[2], value, table[2])
+    if not fit.flat_directions.size:
+        return
+    _, firm_se = value_and_se(fit.theta, fit.theta_covariance)
+    value, flat_se = value_and_se(fit.theta, fit.flat_directions @ fit.flat_directions.T / FLAT)
+    unidentified = flat_se > np.maximum(firm_se, NEGLIGIBLE * np.maximum(1, np.abs(value)))
+    table[1:, unidentified] = np.nan
+    if unidentified.any():
+        names = first_few(fit.unidentified) or "a mix of the parameters"
+        warn(f"Some limits are blank, since the data do not identify {names}.", stacklevel=5)
 
 
 def _at_estimate(fit: Any, mixture: Mixture, quantity: Quantity, chosen: Intervals) -> Summary:
@@ -130,9 +159,7 @@ def _over_normal_draws(
 
     def summary(block: Tree) -> tuple[Any, Any]:
         values = np.asarray(_at_draws(quantity, mixture, draws, block))
-        # A wild draw may be outside what a link can compute.
-        drawn = np.where(np.isnan(values[1:]), values[0], values[1:])
-        return values[0], np.quantile(drawn, chosen.tails, axis=0)
+        return values[0], _limits_of_draws(values[1:], chosen)
 
     return summary
 
@@ -144,10 +171,23 @@ def _over_posterior(
 
     def summary(block: Tree) -> tuple[Any, Any]:
         values = np.asarray(_at_draws(quantity, mixture, draws, block))
-        limits = np.quantile(values, chosen.tails, axis=0) if chosen.intervals else np.nan
-        return values.mean(0), limits
+        limits = _limits_of_draws(values, chosen)
+        known = ~np.isnan(values)
+        mean = np.where(known, values, 0).sum(0) / known.sum(0).clip(1)
+        mean = np.where(np.isnan(limits).all(0), np.nan, mean)
+        return mean, limits if chosen.intervals else np.nan
 
     return summary
+
+
+@np.errstate(invalid="ignore")  # between an infinite draw and a finite one
+def _limits_of_draws(values: np.ndarray, chosen: Intervals) -> np.ndarray:
+    """Quantiles over the first axis. A draw that could not be computed may lie in either tail."""
+    failed = np.isnan(values)
+    lower = np.quantile(np.where(failed, -np.inf, values), chosen.tails[0], axis=0)
+    upper = np.quantile(np.where(failed, np.inf, values), chosen.tails[1], axis=0)
+    limits = np.stack([lower, upper])
+    return np.where(np.isinf(limits) & failed.any(0), np.nan, limits)
 
 
 def _by_blocks(summary: Summary, rows: Rows, slots: int, by_visit: bool) -> np.ndarray:

@@ -1,27 +1,34 @@
 """Dynamic predictions: the risk of an event after a landmark, given the scores up to it."""
 
+import copy
+import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jmjax.data.codes import Range
 from jmjax.data.cohort import Cohort
 from jmjax.data.columns import refuse
 from jmjax.data.outcomes import ONSET, common_entry, entry_column
+from jmjax.data.time_scales import check_model_scale
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.models.mixture import Mixture
-from jmjax.predictions import inputs
+from jmjax.predictions import extrapolation, inputs, new_subjects
 from jmjax.predictions.intervals import PROBABILITY, evaluate, mixture_of
 from jmjax.predictions.probabilities import MARGINAL, Histories
+from jmjax.predictions.profiles import stand_in
 from jmjax.results.base import Result
+from jmjax.results.seen import Seen
 
 ROWS_AT_A_TIME = 2**15
 
 
 def risk(
     fit: Result,
-    visits: inputs.Subjects,
+    visits: new_subjects.Subjects,
     landmark: Any,
     horizon: Any,
     cause: str = ONSET,
@@ -42,7 +49,8 @@ def risk(
         A `Fit` or a `Posterior`.
     visits
         A table of visits, which needs no outcome columns, or a `Cohort`, of which only those at
-        risk at a landmark get a row.
+        risk at a landmark get a row. A table's subjects are taken to be alive and well, unless
+        its own outcome columns show an event by the landmark.
     landmark, horizon
         One or more of each, on the model's time scale.
     cause
@@ -60,20 +68,23 @@ def risk(
     -------
     pandas.DataFrame
         ``id``, ``landmark``, ``horizon``, ``risk``, ``lower``, ``upper``; the ``n_scores`` used;
-        whether the window is ``extrapolated`` beyond the training data; and ``death_competes``,
-        which is false if the model has no competing cause, so that the risk ignores death. With
-        `since_entry`, ``start`` is the landmark on the model's time scale.
+        whether the window, a score or a covariate is ``extrapolated`` beyond the training data;
+        ``death_competes``, which is false if the model has no competing cause, so that the risk
+        ignores death; and the ``reason`` for a risk that is missing. With `since_entry`,
+        ``start`` is the landmark on the model's time scale.
     """
     mixture = mixture_of(fit)
     landmarks = inputs.times_of(landmark, "landmark")
     horizons = inputs.times_of(horizon, "horizon", 0)
     if last_healthy is not None and not (mixture.illness_death and cause == ONSET):
         raise ModelError("last_healthy is for the risk of onset in an illness-death model.")
-    cohort = inputs.as_cohort(mixture, visits)
+    cohort = new_subjects.as_cohort(fit, visits)
     size = len(cohort) * len(landmarks) * len(horizons)
     check_limit("rows of predictions", size, "Ask in several calls.")
 
     starts = _starts(mixture, cohort, landmarks, since_entry)
+    remedy = "To count landmarks from each subject's entry, give since_entry=True."
+    check_model_scale("The landmark", starts.ravel(), Range(*fit.sample.time_range), remedy)
     at_risk = _at_risk(cohort, starts)
     subject, which, window = np.nonzero(at_risk[:, :, None] & np.ones(len(horizons), bool))
     start = starts[subject, which]
@@ -81,11 +92,15 @@ def risk(
     histories = Histories(fit, max(horizons.max(), (start - well).max(initial=0)))
     histories.code(cause)
 
-    cohort, scores = inputs.known_by(mixture, cohort, starts.max(1))
+    had_event = ~inputs.is_after(new_subjects.first_events(mixture, cohort)[subject], start)
+    cohort, scores = new_subjects.known_by(fit, cohort, starts.max(1))
+    cohort = _with_stand_ins(fit, cohort, needs_illness=last_healthy is not None)
+    new_subjects.refuse_new_codes(fit, cohort, scores)
     known = (~inputs.is_after(scores.time, x[scores.subject]) for x in starts.T)
     counts = np.array([np.bincount(scores.subject[x], minlength=len(cohort)) for x in known])
     count = counts[which, subject]
     history, values = mixture.history_rows(cohort, scores), np.zeros((3, len(start)))
+    extrapolated = extrapolation.unseen_histories(fit, cohort, scores, subject, count)
     for first in range(0, len(start), ROWS_AT_A_TIME):
         part = slice(first, first + ROWS_AT_A_TIME)
         sets = histories.leaves_between(start[part], stop[part], cause)
@@ -94,8 +109,12 @@ def risk(
             unseen = histories.ill(well[part], start[part])
             sets = {name: [*chosen, unseen] for name, chosen in sets.items()}
         rows = inputs.for_subjects(history, subject[part], count[part])
-        rows.subject.update(sets)
-        values[:, part] = evaluate(fit, MARGINAL, rows, options, PROBABILITY)[:, 0]
+        asked = replace(rows, subject=rows.subject | sets)
+        values[:, part] = evaluate(fit, MARGINAL, asked, options, PROBABILITY)[:, 0]
+        given = replace(rows, subject=rows.subject | {"events": sets["given"][0]})
+        unseen = functools.partial(_unseen_window, well[part], stop[part])
+        extrapolated[part] |= extrapolation.unseen_by_own_class(fit, unseen, given)
+    values[:, had_event] = np.nan
     return pd.DataFrame(
         {
             "id": cohort.ids[subject],
@@ -103,11 +122,27 @@ def risk(
             **({"start": start} if since_entry else {}),
             "horizon": horizons[window],
             **dict(zip(("risk", "lower", "upper"), values, strict=True)),
-            "n_scores": count,
-            "extrapolated": inputs.extrapolated(fit, well, stop),
+            "n_scores": count * (fit.why_scores_cannot_count is None),
+            "extrapolated": extrapolated,
             "death_competes": len(mixture.exits) > 1,
+            "reason": pd.array(np.where(had_event, "had an event by the landmark", ""), str),
         }
     )
+
+
+def _unseen_window(start: np.ndarray, stop: np.ndarray, seen: Seen) -> np.ndarray:
+    return extrapolation.unseen_follow_up(seen, start, stop)
+
+
+def _with_stand_ins(fit: Result, cohort: Cohort, needs_illness: bool) -> Cohort:
+    """The cohort, with any covariate that only death after onset needs filled in."""
+    mixture = fit.mixture
+    used = mixture.covariates_of(mixing=True, scores=True, transitions=mixture.exits)
+    unused = set() if needs_illness else mixture.covariates - used
+    values = {name: stand_in(fit, name) for name in unused if not cohort.has(name)}
+    filled = copy.copy(cohort)
+    filled.subjects = cohort.subjects.assign(**{k: x for k, x in values.items() if x is not None})
+    return filled
 
 
 def _starts(
@@ -119,7 +154,7 @@ def _starts(
     if since_entry and cohort.events is not None:
         origin = cohort.events.entry
     elif since_entry and (entry := entry_column(outcome)):
-        origin = inputs.subject_times(mixture, cohort, entry)
+        origin = new_subjects.subject_times(mixture, cohort, entry)
     starts = origin[:, None] + landmarks
     if mixture.on_log_scale and (first := starts.min()) < 0:
         raise ModelError(f"The model's time scale starts at 0, and a landmark is at {first:g}.")
@@ -141,7 +176,7 @@ def _last_well(
     if given is None:
         return start
     if isinstance(given, str):
-        well = inputs.subject_times(mixture, cohort, given)[subject]
+        well = new_subjects.subject_times(mixture, cohort, given)[subject]
     else:
         well = np.full(len(start), inputs.one_time(given, "last_healthy"))
     late = inputs.is_after(well, start)

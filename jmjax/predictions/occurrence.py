@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jmjax.data.outcomes import DEATH, DEATH_AFTER_ONSET, ONSET
+from jmjax.data.formulas import columns_of
+from jmjax.data.outcomes import DEATH, DEATH_AFTER_ONSET, ONSET, common_entry
 from jmjax.errors import ModelError
+from jmjax.models.changepoint import ChangePointModel
+from jmjax.models.mixture import Mixture
 from jmjax.numerics.blocks import Tree
-from jmjax.predictions import inputs
-from jmjax.predictions.inputs import Profiles
+from jmjax.predictions import extrapolation, inputs
 from jmjax.predictions.intervals import POSITIVE, PROBABILITY, evaluate, mixture_of, stacked, tidy
 from jmjax.predictions.probabilities import AGAINST_LAST_CLASS, EACH_CLASS, MARGINAL, Histories
+from jmjax.predictions.profiles import Grid, Profiles
 from jmjax.results.base import Result
+from jmjax.results.seen import HEALTHY, ILL, Seen
 
 Sets = Callable[[Histories, np.ndarray, np.ndarray], Tree]  # from the start and the time
 
@@ -79,7 +83,7 @@ def hazard(
     Those ill at a time differ in how long they have been, so a semi-Markov hazard of death after
     onset is averaged over that.
     """
-    request = _Request(fit, profiles, times, None, by_class, options)
+    request = _Request(fit, profiles, times, None, by_class, options, rate_of=transition)
     return request.table("hazard", _rate(transition), POSITIVE)
 
 
@@ -98,7 +102,7 @@ def states(
     The states are ``healthy`` and each cause; or, for an illness-death outcome, ``healthy``,
     ``ill``, ``dead_without_onset`` and ``dead_after_onset``.
     """
-    request = _Request(fit, profiles, times, start, by_class, options)
+    request = _Request(fit, profiles, times, start, by_class, options, ILL if ill else "either")
     if ill and (start is None or not fit.mixture.illness_death):
         raise ModelError("ill=True needs a start, and an illness-death model.")
     each: dict[str, Sets] = {"healthy": _healthy, **{x: _left_by(x) for x in fit.mixture.exits}}
@@ -137,10 +141,13 @@ def class_hazard_ratios(
     fit: Result, profiles: Profiles, times: Any, transition: str = ONSET, **options: Any
 ) -> pd.DataFrame:
     """Each ``class``'s hazard over the last class's at each time, in ``hazard_ratio``."""
-    request = _Request(fit, profiles, times, None, True, options)
+    request = _Request(fit, profiles, times, None, True, options, rate_of=transition)
     if fit.model.classes < 2:
         raise ModelError("Ratios between classes need a model with several.")
     request.quantity, request.classes["class"] = AGAINST_LAST_CLASS, request.classes["class"][:-1]
+    own = fit.model.hazards.get(transition)
+    if own is not None and not own.semi_markov:  # the effects that classes share cancel
+        request.grid.used &= set(columns_of(own.by_class))
     return request.table("hazard_ratio", _rate(transition), POSITIVE)
 
 
@@ -187,7 +194,11 @@ def _rate(transition: str) -> Sets:
 
 
 class _Request:
-    """Profiles at some times, for someone healthy at a start."""
+    """Profiles at some times, for someone in a state at a start.
+
+    `follows` is the state that the quantity follows subjects in: healthy, ill, or either. A
+    hazard, which has no start, names its transition in `rate_of`.
+    """
 
     def __init__(
         self,
@@ -197,14 +208,20 @@ class _Request:
         start: float | None,
         by_class: bool,
         options: dict[str, Any],
+        follows: str = HEALTHY,
+        rate_of: str | None = None,
     ) -> None:
         mixture = mixture_of(fit)
-        self.fit, self.options, self.grid = fit, options, inputs.Grid(mixture, profiles, time=times)
-        self.time, self.classes = self.grid["time"], inputs.class_numbers(mixture, by_class)
+        self.fit, self.options, self.is_rate = fit, options, rate_of is not None
+        self.follows = ILL if rate_of == DEATH_AFTER_ONSET else follows
+        self.classes = inputs.class_numbers(mixture, by_class)
         self.quantity = EACH_CLASS if by_class else MARGINAL
+        used = _covariates_used(mixture, by_class, self.follows, rate_of)
+        self.grid = Grid(fit, profiles, used, time=times)
+        self.time = self.grid["time"]
         if start is None:
-            beginning = mixture.entry_times(np.array([min(0.0, fit.sample.time_range[0])]))
-            self.start = np.minimum(beginning, self.time)
+            earliest = common_entry(mixture.columns.outcome) or min(0.0, fit.sample.time_range[0])
+            self.start = np.minimum(mixture.entry_times(np.array([earliest])), self.time)
         else:
             self.start = np.full(len(self.time), inputs.one_time(start, "start"))
         if (self.time < self.start).any():
@@ -214,11 +231,38 @@ class _Request:
 
     def table(self, name: str, sets: Sets, bounds: tuple[Any, Any] = PROBABILITY) -> pd.DataFrame:
         """The ratio of some sets of histories, in the column `name`."""
-        fit, start, time = self.fit, self.start, self.time
+        fit, start, time, source = self.fit, self.start, self.time, self.grid.source
         histories = Histories(fit, (time - start).max())
-        arrays = fit.mixture.subject_arrays(self.grid.source) | {"time": inputs.as_rows(time)}
+        arrays = fit.mixture.subject_arrays(source) | {"time": inputs.as_rows(time)}
         arrays |= {"given": [histories.healthy(start)]} | sets(histories, start, time)
         rows = inputs.without_visits(arrays, len(time))
         values = evaluate(fit, self.quantity, rows, self.options, bounds)
-        table = tidy(self.grid.table, name, values, **self.classes)
-        return table.assign(extrapolated=inputs.extrapolated(fit, table["time"].to_numpy()))
+
+        def unseen(seen: Seen) -> np.ndarray:
+            times = [time] if self.is_rate else [start, time]
+            state = ILL if self.follows == ILL else HEALTHY
+            beyond = extrapolation.unseen_follow_up(seen, *times, state=state)
+            return beyond | extrapolation.unseen_covariates(seen, source, self.grid.used)
+
+        marks = extrapolation.by_profile(fit, unseen, by_class=bool(self.classes))
+        if self.quantity is AGAINST_LAST_CLASS:
+            each = marks.reshape(len(time), -1)
+            marks = (each[:, :-1] | each[:, -1:]).ravel()
+        return tidy(self.grid.table, name, values, **self.classes).assign(extrapolated=marks)
+
+
+def _covariates_used(
+    mixture: Mixture, by_class: bool, follows: str, rate_of: str | None
+) -> set[str]:
+    """The covariates that a quantity depends on."""
+    # Over several components, who is still at risk depends on every way to leave health.
+    has_components = mixture.n_classes > 1 or isinstance(mixture.model, ChangePointModel)
+    is_mixed = has_components and not by_class
+    averages_onsets = rate_of == DEATH_AFTER_ONSET and mixture.semi_markov
+    if rate_of is not None and not (is_mixed or averages_onsets):
+        transitions = [rate_of]
+    elif follows == ILL and not (is_mixed or averages_onsets):
+        transitions = [DEATH_AFTER_ONSET]
+    else:
+        transitions = [*mixture.exits, *[DEATH_AFTER_ONSET] * (follows != HEALTHY)]
+    return mixture.covariates_of(mixing=is_mixed, transitions=transitions)

@@ -11,28 +11,31 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from jmjax.data.cohort import Cohort
+from jmjax.data.formulas import columns_of
+from jmjax.data.outcomes import ONSET
 from jmjax.errors import ModelError
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.blocks import Tree
 from jmjax.numerics.taylor import COMPONENT, IMPOSSIBLE, linear
 from jmjax.parameters import Arrays
-from jmjax.predictions import expected, inputs
+from jmjax.predictions import expected, extrapolation, inputs, new_subjects
 from jmjax.predictions.expected import shares
-from jmjax.predictions.inputs import Subjects
 from jmjax.predictions.intervals import POSITIVE, PROBABILITY, Quantity, evaluate, mixture_of, tidy
+from jmjax.predictions.new_subjects import Subjects
+from jmjax.predictions.profiles import Grid, Profiles
 from jmjax.results.base import Result
 
 
 def classes(fit: Result, visits: Subjects | None = None, **options: Any) -> pd.DataFrame:
     """Each subject's ``probability`` of each ``class``; ``assigned`` marks the most probable."""
     labels = inputs.class_numbers(mixture_of(fit))
-    cohort, rows = inputs.all_data(fit, visits)
-    values = evaluate(fit, Quantity(_class_probabilities), rows, options, PROBABILITY)
+    cohort, rows = new_subjects.all_data(fit, visits)
+    values = evaluate(fit, expected.CLASS_PROBABILITIES, rows, options, PROBABILITY)
     table = tidy(pd.DataFrame({"id": cohort.ids}), "probability", values, **labels)
-    return table.assign(
-        assigned=table["class"] == np.repeat(values[0].argmax(0) + 1, len(values[0]))
-    )
+    likeliest = np.repeat(values[0].argmax(0) + 1, len(values[0]))
+    return _marked(fit, cohort, table.assign(assigned=table["class"] == likeliest))
 
 
 def random_effects(fit: Result, visits: Subjects | None = None, **options: Any) -> pd.DataFrame:
@@ -40,9 +43,10 @@ def random_effects(fit: Result, visits: Subjects | None = None, **options: Any) 
     mixture = mixture_of(fit)
     if not mixture.model.links or not mixture.random_effects:
         raise ModelError("This model has no random effects.")
-    cohort, rows = inputs.all_data(fit, visits)
+    cohort, rows = new_subjects.all_data(fit, visits)
     values = evaluate(fit, Quantity(_random_effects), rows, options)
-    return tidy(pd.DataFrame({"id": cohort.ids}), "estimate", values, effect=mixture.random_effects)
+    ids = pd.DataFrame({"id": cohort.ids})
+    return _marked(fit, cohort, tidy(ids, "estimate", values, effect=mixture.random_effects))
 
 
 def changepoints(fit: Result, visits: Subjects | None = None, **options: Any) -> pd.DataFrame:
@@ -52,10 +56,11 @@ def changepoints(fit: Result, visits: Subjects | None = None, **options: Any) ->
     which is usually far wider than ``lower`` to ``upper``.
     """
     _with_changepoint(fit)
-    cohort, rows = inputs.all_data(fit, visits)
+    cohort, rows = new_subjects.all_data(fit, visits)
     values = evaluate(fit, Quantity(_log_changepoint), rows, options)
     table = tidy(pd.DataFrame({"id": cohort.ids}), "changepoint", np.exp(values[:, :1]))
-    return table.assign(mean_log_changepoint=values[0, 0], sd_log_changepoint=values[0, 1])
+    table = table.assign(mean_log_changepoint=values[0, 0], sd_log_changepoint=values[0, 1])
+    return _marked(fit, cohort, table)
 
 
 def decline_probability(
@@ -63,12 +68,14 @@ def decline_probability(
 ) -> pd.DataFrame:
     """The ``probability`` that each subject's change point has come by each time."""
     _with_changepoint(fit)
-    cohort, rows = inputs.all_data(fit, visits)
+    cohort, rows = new_subjects.all_data(fit, visits)
     table, subject = inputs.each_subject(cohort, time=inputs.times_of(times, "times", 0))
     rows = inputs.for_subjects(rows, subject)
     rows.subject["jump"] = inputs.as_rows(table["time"].clip(lower=1e-300))
     values = evaluate(fit, Quantity(_has_declined), rows, options, PROBABILITY)
-    return tidy(table, "probability", values)
+    table = _marked(fit, cohort, tidy(table, "probability", values))
+    table["extrapolated"] |= extrapolation.unseen_follow_up(fit.sample.seen, table["time"])
+    return table
 
 
 def slope_change(
@@ -80,7 +87,7 @@ def slope_change(
     link) for each unit of time. It is positive where the decline steepens.
     """
     mixture = _with_changepoint(fit)
-    cohort, rows = inputs.all_data(fit, visits)
+    cohort, rows = new_subjects.all_data(fit, visits)
     table, subject = inputs.each_subject(cohort, after=inputs.times_of(after, "after", 0))
     rows, since = inputs.for_subjects(rows, subject), table["after"].to_numpy()
     # Only the terms after the change point count, so the others' covariates may vary in time.
@@ -91,25 +98,34 @@ def slope_change(
             "design": inputs.as_rows(design),
             "basis": inputs.as_rows(power * since ** (power - 1)),
         }
-    return tidy(table, "change", evaluate(fit, Quantity(_slope_change), rows, options))
+    values = evaluate(fit, Quantity(_slope_change), rows, options)
+    table = _marked(fit, cohort, tidy(table, "change", values))
+    table["extrapolated"] |= since > fit.sample.seen.visits[mixture.model.marker].width
+    return table
 
 
 def medians(
-    fit: Result, profiles: inputs.Profiles = None, changepoint: Any = None, **options: Any
+    fit: Result, profiles: Profiles = None, changepoint: Any = None, **options: Any
 ) -> pd.DataFrame:
     """The ``median`` change point and time of onset, or that of onset given the `changepoint`.
 
     They are of those who have a change point, and as if nobody died first.
     """
     mixture = _with_changepoint(fit)
-    grid = inputs.Grid(mixture, profiles, changepoint=changepoint)
+    used = mixture.covariates_of(transitions=[ONSET])
+    if changepoint is None:
+        used |= set(columns_of(mixture.model.changepoint))
+    grid = Grid(fit, profiles, used, changepoint=changepoint)
     arrays, labels = mixture.subject_arrays(grid.source), ["changepoint", "onset"]
     if changepoint is not None:
         given, labels = inputs.times_of(grid["changepoint"], "changepoint", 1e-9), ["onset"]
         arrays["at"] = inputs.as_rows(np.log(given))
     rows = inputs.without_visits(arrays, len(grid.table))
     values = evaluate(fit, Quantity(_medians), rows, options, POSITIVE)
-    return tidy(grid.table, "median", values, quantity=labels)
+    table, seen = tidy(grid.table, "median", values, quantity=labels), fit.sample.seen
+    marks = extrapolation.unseen_covariates(seen, grid.source, used).repeat(len(labels))
+    times = [table[name] for name in ("median", "changepoint") if name in table]
+    return table.assign(extrapolated=marks | extrapolation.unseen_follow_up(seen, *times))
 
 
 def _with_changepoint(fit: Result) -> Mixture:
@@ -119,8 +135,10 @@ def _with_changepoint(fit: Result) -> Mixture:
     return mixture
 
 
-def _class_probabilities(mixture: Mixture, c: Arrays, block: Tree) -> Any:
-    return shares(mixture.given_data(c, block).log_weight)
+def _marked(fit: Result, cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
+    """A table with the same number of rows for each subject, and its ``extrapolated`` column."""
+    unseen = extrapolation.unseen_subjects(fit, cohort)
+    return table.assign(extrapolated=unseen.repeat(len(table) // len(cohort)))
 
 
 def _effects(mixture: Mixture, c: Arrays, block: Tree, log_weight: Any, at: Any) -> Any:

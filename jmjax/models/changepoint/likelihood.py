@@ -154,13 +154,15 @@ class Equations(Mixture):
 
 def lognormal(mean: Quantity, log_sd: Quantity) -> Intensity:
     """The hazard of ``log T ~ N(mean, sd^2)``; its design is ``{"log": log t}``."""
-    seen: dict[int, tuple[Quantity, Quantity]] = {}  # both functions share these steps
+    # Both functions share these steps. Each entry keeps its times alive, so no id is reused.
+    seen: dict[int, tuple[Any, Quantity, Quantity]] = {}
 
     def standardised(time: Tree) -> tuple[Quantity, Quantity]:
-        if id(time) not in seen:
-            z = (time["log"] - mean) * exp(-log_sd)
-            seen[id(time)] = z, -elementwise(log_normal_tail, z)
-        return seen[id(time)]
+        log_time = time["log"]
+        if id(log_time) not in seen:
+            z = (log_time - mean) * exp(-log_sd)
+            seen[id(log_time)] = log_time, z, -elementwise(log_normal_tail, z)
+        return seen[id(log_time)][1:]
 
     def log_rate(time: Tree) -> Quantity:
         z, cumulative = standardised(time)
