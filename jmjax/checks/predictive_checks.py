@@ -181,4 +181,5 @@ def _band_labels(cuts: np.ndarray) -> list[str]:
 def _mean_and_sd(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     if len(values) < 2:
         return values[0] if len(values) else np.nan, np.nan
-    return np.average(values, weights=weights), np.sqrt(np.cov(values, aweights=weights))
+    variance = float(np.cov(values, aweights=weights))
+    return float(np.average(values, weights=weights)), np.sqrt(variance)

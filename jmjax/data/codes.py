@@ -28,6 +28,7 @@ LEAST_STEPS = 2.5  # a gap must be wider than this many of the gaps between real
 LEAST_TAIL_LENGTHS = 6.0  # an exponential tail passes this many of its means once in 400 times
 PLAIN_RANGES = 3.0  # a gap of this many times the real values' range needs no other evidence
 FAR_RANGES = 0.75  # a gap of this share of it will do for a long code, and in new data
+LOW_RATIO = 5.0  # a 9 is a code below ages of 65, but a low score below ones of 24 to 30
 
 Genuine = Mapping[str, Literal[True] | Collection[float]]
 
@@ -115,6 +116,7 @@ def codes_beyond(values: np.ndarray, seen: Range, plain_only: bool = False) -> n
     real, codes = np.r_[seen.low, seen.high, outside[~customary]], outside[customary]
     gaps = np.array([np.abs(real - code).min() for code in codes])
     far = (gaps > (PLAIN_RANGES if plain_only else FAR_RANGES) * seen.width) & (gaps > LEAST_STEPS)
+    far &= (codes < 0) | (codes > seen.high) | (seen.low > LOW_RATIO * codes)
     lone_negative = _among(codes, LONG_CODES) & (codes < 0) & (real.min() >= 0)
     return codes[far | (lone_negative & (not plain_only))]
 
@@ -131,24 +133,40 @@ def _count_codes(ordered: np.ndarray, counts: np.ndarray, customary: np.ndarray)
 
 def _stands_apart(code: float, n_coded: int, real: np.ndarray, counts: np.ndarray) -> bool:
     """Whether the innermost code is too far from the `real` values, which run towards it."""
+    if code < 0 <= real.min() and _is_lone_negative(code, n_coded, real, counts):
+        return True
     gap = abs(code - real[-1])
     width = abs(real[-1] - real[0])
     steps = np.abs(np.diff(real[-TAIL:]))
-    is_long = bool(_among(np.array([code]), LONG_CODES)[0])
-    if is_long and code < 0 <= real.min() and gap > np.median(steps):
-        return True
     if gap <= LEAST_STEPS * steps.max():
         return False
+    if 0 < code < real[-1]:
+        return real[-1] > LOW_RATIO * code and gap > width
     if counts.sum() <= TAIL:  # a few ages say little of how far the next may be
         return gap > PLAIN_RANGES * max(width, np.abs(real).max())
     if gap > PLAIN_RANGES * width:
         return True
-    if not is_long and code > 0 and (steps != 1).any():
+    if _is_short(code) and len(real) <= TAIL and (steps != 1).any():  # as in doses of 0, 1, 3, 9
+        return False
+    if 60 < code < min(99, 1.25 * real[-1]) and n_coded < 3:  # as in one person aged 88
         return False
     outermost = np.repeat(real[-TAIL - 1 :], counts[-TAIL - 1 :].clip(max=TAIL + 1))[-TAIL - 1 :]
     tail_length = np.abs(outermost[1:] - outermost[0]).mean() + steps.min() / 2
     beyond_tail = n_coded * gap > LEAST_TAIL_LENGTHS * tail_length
-    return beyond_tail or (is_long and gap > FAR_RANGES * width)
+    return beyond_tail or (not _is_short(code) and gap > FAR_RANGES * width)
+
+
+def _is_lone_negative(code: float, n_coded: int, real: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether a negative value cannot be the lower tail of values that are all 0 or more."""
+    gap, step = real[-1] - code, np.median(-np.diff(real[-TAIL:]))
+    if not _is_short(code):
+        return bool(gap > step)
+    piled_up = n_coded > 3 * (counts[-3:].mean() + 1)
+    return len(real) > TAIL and bool(gap > 2 * LEAST_STEPS * step or piled_up)
+
+
+def _is_short(code: float) -> bool:
+    return code in SHORT_CODES
 
 
 def _among(values: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def unseen_by_own_class(fit: Result, unseen: Unseen, rows: Rows) -> np.ndarray:
     """The rows that lie beyond the classes to which their subject most probably belongs."""
     marks = unseen(fit.sample.seen)
     beyond_class = np.array([unseen(seen) for seen in fit.sample.seen_by_class], bool)
-    doubtful = np.flatnonzero(beyond_class.any(axis=0) & ~marks) if len(beyond_class) else []
+    doubtful = np.flatnonzero(beyond_class.any(axis=0) & ~marks)
     if not len(doubtful):
         return marks
     own = jax.tree.map(lambda array: array[..., doubtful], rows.subject)

@@ -19,6 +19,7 @@ from jmjax.optimize.objective import FLAT
 from jmjax.parameters import Arrays
 from jmjax.results.base import Result, normal_quantile
 from jmjax.results.fit import Fit
+from jmjax.results.uncertainty import AT_ZERO
 
 REAL, POSITIVE, PROBABILITY = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
 Summary = Callable[[Tree], tuple[Any, Any]]  # a block's values, and their limits or standard errors
@@ -129,10 +130,14 @@ def _allow_for_the_unidentified(
         return _by_blocks(summary, rows, mixture.slots, by_visit)[:2]
 
     # A slope of 0 proves nothing: a hazard that has run off to 0 moves no risk until it is back.
+    lowest = highest = table[0]
     for theta in fit.unseen_by_curvature(level):
         value, _ = value_and_se(theta, fit.theta_covariance)
-        table[1] = np.where(value < table[1], value, table[1])
-        table[2] = np.where(value > table[2], value, table[2])
+        lowest, highest = np.fmin(lowest, value), np.fmax(highest, value)
+    table[1], table[2] = np.minimum(table[1], lowest), np.maximum(table[2], highest)
+    # At a value that is 0 but for rounding, a limit on the log scale is no limit at all.
+    is_nil = (table[1] >= 0) & (table[0] < AT_ZERO**2 * highest)
+    table[2, is_nil] = highest[is_nil]
     if not fit.flat_directions.size:
         return
     _, firm_se = value_and_se(fit.theta, fit.theta_covariance)

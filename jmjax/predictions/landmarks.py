@@ -112,8 +112,8 @@ def risk(
         asked = replace(rows, subject=rows.subject | sets)
         values[:, part] = evaluate(fit, MARGINAL, asked, options, PROBABILITY)[:, 0]
         given = replace(rows, subject=rows.subject | {"events": sets["given"][0]})
-        unseen = functools.partial(_unseen_window, well[part], stop[part])
-        extrapolated[part] |= extrapolation.unseen_by_own_class(fit, unseen, given)
+        window_unseen = functools.partial(_unseen_window, well[part], stop[part])
+        extrapolated[part] |= extrapolation.unseen_by_own_class(fit, window_unseen, given)
     values[:, had_event] = np.nan
     return pd.DataFrame(
         {

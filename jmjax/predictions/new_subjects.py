@@ -31,7 +31,7 @@ def as_cohort(
     genuine: Genuine | None = None,
 ) -> Cohort:
     """A cohort as it is, or a table of visits read as the training data were, with no outcome."""
-    if data is fit.cohort:
+    if isinstance(data, Cohort) and data is fit.cohort:
         return data
     if isinstance(data, Cohort):
         cohort, vouched = data, vouched_for(fit, data.columns.genuine)
