@@ -1,59 +1,34 @@
 """What text files and spreadsheets leave unsaid: which row is the header, what a cell means."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jmjax.errors import FileError, suggestion
-
-# "None" is not here: it is a level of education or of treatment. ".A" to ".Z" are SAS and Stata's.
-MISSING = (
-    *("NA", ".", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null"),
-    *(f".{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"),
+from jmjax.data.file_options import (
+    ROW_NAMES,
+    USUAL_SPELLINGS,
+    MissingCodes,
+    Options,
+    composed,
+    refuse_repeated,
 )
-ROW_NAMES = "row_names"
+from jmjax.data.numerals import AS_PYTHON_NUMBER, IDENTIFIER, NUMBER, OTHER_MARK, in_plain_digits
+from jmjax.data.stored_columns import plain
+from jmjax.errors import FileError
+
 ROWS_SAMPLED = 100
 
 _LOGICALS = {"true": True, "false": False, "vrai": True, "faux": False}
-_SPACERS = " \xa0\u202f'\u2019"
-_OTHER_MARK = {".": ",", ",": "."}
-_NUMBER = {
-    mark: re.compile(
-        rf"[-+\u2212]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}{_SPACERS}][0-9]{{3}})+)"
-        rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?[Ii]nf"
-    )
-    for mark, other in _OTHER_MARK.items()
-}
-_AS_PYTHON_NUMBER = {
-    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _SPACERS))
-    for mark, other in _OTHER_MARK.items()
-}
-# Read as numbers, ids with a leading zero or with more digits than a float holds could merge.
-_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 _NUMBER_OR_DATE = re.compile(r"[-+]?[0-9][-0-9.,/: ]*")
 _TOTAL = re.compile(
     r"(grand )?(totals?|totaux|sum|somme|mean|average|moyenne)( général)? ?:?", re.I
 )
 
 Examples = dict[str, tuple[Hashable, str]]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options of `read_table`."""
-
-    encoding: str | None
-    separator: str | None
-    decimal: str | None
-    sheet: str | None
-    header_row: int | None
-    text_columns: Collection[str]
-    missing: Collection[str]
 
 
 def find_header(rows: dict[int, list[str]], header_row: int | None) -> int:
@@ -89,8 +64,9 @@ def _refuse_units_row(rows: dict[int, list[str]], header: int) -> None:
     if not rows or any(map(_NUMBER_OR_DATE.fullmatch, rows[min(rows)])):
         return
     for first, *rest in zip(*rows.values(), strict=False):
-        below = [value for value in rest if value and value not in MISSING]
-        if first and first not in MISSING and below and all(map(_NUMBER_OR_DATE.fullmatch, below)):
+        below = [value for value in rest if value and value not in USUAL_SPELLINGS]
+        is_heading = first and first not in USUAL_SPELLINGS
+        if is_heading and below and all(map(_NUMBER_OR_DATE.fullmatch, below)):
             raise FileError(
                 f"row {min(rows)} holds {first!r} above numbers, like a row of units or labels. "
                 f"Remove it, or pass header_row={header} if it is data."
@@ -115,25 +91,14 @@ def name_columns(table: pd.DataFrame, header: Sequence[str], header_row: int) ->
     return table[list(names)].set_axis(list(names.values()), axis="columns")
 
 
-def check_names(names: pd.Index, text_columns: Iterable[str] = ()) -> None:
-    """Refuse a name that is there twice, or is asked for and not there."""
-    if names.has_duplicates:
-        name = names[names.duplicated()][0]
-        positions = " and ".join(str(position + 1) for position in np.flatnonzero(names == name))
-        raise FileError(f"columns {positions} are both named {name!r}. Rename one in the file.")
-    for name in text_columns:
-        if name not in names:
-            raise FileError(f"text_columns names no column: {name!r}. {suggestion(name, names)}")
-
-
 def decimal_marks(columns: dict[Any, list[Any]]) -> Examples:
     """For each decimal mark, a column and a number in it that only this mark can read."""
     examples: Examples = {}
     for name, values in columns.items():
         text = [value for value in values if isinstance(value, str)]
-        if all(_NUMBER["."].fullmatch(value) or _NUMBER[","].fullmatch(value) for value in text):
-            for mark, other in _OTHER_MARK.items():
-                if example := next((v for v in text if not _NUMBER[other].fullmatch(v)), None):
+        if all(NUMBER["."].fullmatch(value) or NUMBER[","].fullmatch(value) for value in text):
+            for mark, other in OTHER_MARK.items():
+                if example := next((v for v in text if not NUMBER[other].fullmatch(v)), None):
                     examples.setdefault(mark, (name, example))
     return examples
 
@@ -145,20 +110,79 @@ def convert_cells(
     comma_separated: bool = False,
 ) -> pd.DataFrame:
     """Turn the columns that are still text into numbers or logicals where all their cells are."""
-    check_names(table.columns, options.text_columns)
-    codes, distinct = {}, {}
+    refuse_repeated(table.columns)
+    places = {}
+    distinct = {}
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        codes[name], values = pd.factorize(table[name])
-        missing = {"", *(() if name in options.text_columns else options.missing)}
-        stripped = (value.strip() if isinstance(value, str) else value for value in values.tolist())
-        distinct[name] = [None if value in missing else value for value in stripped]
+        places[name], values = pd.factorize(table[name])
+        codes = options.codes(name, USUAL_SPELLINGS)
+        distinct[name] = _cleaned(values.tolist(), codes, as_written=name in options.text_columns)
     to_convert = {name: distinct[name] for name in distinct if name not in options.text_columns}
+    if options.missing is not None:
+        to_convert = _without_usual_spellings(to_convert, options.missing)
     decimal = options.decimal or _find_decimal(to_convert, marks_seen or {}, comma_separated)
     for name, values in distinct.items():
-        typed = _typed(values, decimal) if name in to_convert else _as_text(values)
-        table[name] = pd.Series(typed).array.take(codes[name], allow_fill=True)
+        typed = _typed(to_convert[name], decimal) if name in to_convert else _as_text(values)
+        column = options.codes(name).blank(plain(pd.Series(typed, dtype=typed.dtype)))
+        table[name] = column.array.take(places[name], allow_fill=True)
+    for name in table.columns.difference(list(distinct)):
+        table[name] = options.codes(name).blank(table[name])
     _refuse_totals_row(table)
     return table
+
+
+def _cleaned(values: list[Any], codes: MissingCodes, as_written: bool) -> list[Any]:
+    """Distinct cells with None for those that are missing, and with their text in one form."""
+    cleaned = []
+    for value in values:
+        if isinstance(value, str):
+            value = value.strip()
+            if not value.isascii():
+                value = composed(value if as_written else in_plain_digits(value))
+            is_missing = codes.matches(value)
+        else:
+            is_missing = value in codes.numbers and not isinstance(value, bool)
+        cleaned.append(None if is_missing else value)
+    return cleaned
+
+
+def _without_usual_spellings(
+    columns: dict[str, list[Any]], given: MissingCodes
+) -> dict[str, list[Any]]:
+    """Deal with an NA that the user's list leaves out, lest it turn numbers into a factor.
+
+    Among numbers, dates or logicals it can only mean missing. Among text it may be North America,
+    and is taken so unless the file uses it for missing too, or the list speaks only of numbers.
+    """
+    doubtful = set(USUAL_SPELLINGS if given.numbers and not given.words else ())
+    among_text = {}
+    result = dict(columns)
+    for name, values in columns.items():
+        usual = USUAL_SPELLINGS.intersection(values)
+        if not usual:
+            continue
+        others = [value for value in values if value is not None and value not in usual]
+        if others and all(map(_is_number_date_or_logical, others)):
+            doubtful |= usual
+            result[name] = [None if value in usual else value for value in values]
+        else:
+            among_text[name] = usual
+    for name, usual in among_text.items():
+        if doubtful.issuperset(value for value in columns[name] if value is not None):
+            result[name] = [None] * len(columns[name])
+        elif usual & doubtful:
+            spelling = min(usual & doubtful)
+            raise FileError(
+                f"column {name!r} holds {spelling!r}, which missing= does not list. Add "
+                f"{spelling!r} to it, or pass text_columns=[{name!r}] if that is a real value."
+            )
+    return result
+
+
+def _is_number_date_or_logical(value: Any) -> bool:
+    if not isinstance(value, str) or value.lower() in _LOGICALS:
+        return True
+    return any(pattern.fullmatch(value) for pattern in (_NUMBER_OR_DATE, *NUMBER.values()))
 
 
 def _refuse_totals_row(table: pd.DataFrame) -> None:
@@ -182,7 +206,7 @@ def _find_decimal(columns: dict[str, list[Any]], seen: Examples, comma_separated
         )
     decimal = next(iter(marks), ".")
     # Between commas a point is the decimal mark, unless the file shows otherwise.
-    doubtful = _OTHER_MARK[decimal] if marks or comma_separated else ".,"
+    doubtful = OTHER_MARK[decimal] if marks or comma_separated else ".,"
     if comma_separated and "." in marks:
         return decimal
     for name, values in columns.items():
@@ -198,7 +222,7 @@ def _find_decimal(columns: dict[str, list[Any]], seen: Examples, comma_separated
 
 def _are_numbers(values: list[Any], decimal: str) -> bool:
     return all(
-        _NUMBER[decimal].fullmatch(value) and not _CODE.fullmatch(value)
+        NUMBER[decimal].fullmatch(value) and not IDENTIFIER.fullmatch(value)
         if isinstance(value, str)
         else value is None or isinstance(value, Real)
         for value in values
@@ -211,7 +235,7 @@ def _typed(values: list[Any], decimal: str) -> np.ndarray:
     if present and all(str(value).lower() in _LOGICALS for value in present):
         return np.array([_LOGICALS.get(str(value).lower()) for value in values], dtype=object)
     if _are_numbers(values, decimal):
-        spelling = _AS_PYTHON_NUMBER[decimal]
+        spelling = AS_PYTHON_NUMBER[decimal]
         return np.array([v.translate(spelling) if isinstance(v, str) else v for v in values], float)
     if pd.api.types.infer_dtype(present) in ("date", "datetime"):
         return np.array(values, dtype=object)

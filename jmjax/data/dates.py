@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from jmjax.data.file_options import composed
 from jmjax.errors import DataError
 
 _MONTH_NAMES = (
@@ -29,6 +30,7 @@ _MONTHS = {
 _NAME, _YEAR = r"(?P<month>[a-zéû]+)\.?", r"(?P<year>\d{4}|\d\d)"
 _LAYOUTS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<year>(?:1[89]|2[01])\d\d)(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
     rf"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]{_YEAR}",
     rf"(?P<day>\d\d?)[-/ ]?{_NAME}[-/ ]?{_YEAR}",
     rf"{_NAME} (?P<day>\d\d?),? {_YEAR}",
@@ -37,6 +39,7 @@ _TIME_OF_DAY = (
     r"(?:(?:,? |[t:])(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
     r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|[-+]\d\d:?(?:\d\d)?)?)?"
 )
+_FIRST_YYYYMMDD = 1800_01_01
 _NUMBER_FIELDS = ["year", "month", "day", "first", "second", "hours", "minutes", "seconds"]
 
 
@@ -50,6 +53,7 @@ def parse_dates(
     columns
         Series by column name. They hold datetimes, date objects, or text such as 2020-01-31,
         31/01/2020, 01/31/2020, 31.01.2020, 31JAN2020 or 31 Jan 2020, with or without a time of day.
+        20200131 may be text or a number.
     day_first
         Whether 01/02/2020 is 1 February. By default, all the columns together must show it.
 
@@ -62,14 +66,15 @@ def parse_dates(
     Raises
     ------
     DataError
-        For an order that cannot be told or that varies, a two-digit year, a plain number, or
-        text that is not a date.
+        For an order that cannot be told or that varies, a two-digit year, any other plain
+        number, or text that is not a date.
     """
     parsed, codes, fields = {}, {}, {}
     for name, column in columns.items():
         if isinstance(column.array, pd.arrays.DatetimeArray):
             parsed[name] = column.dt.tz_localize(None).dt.as_unit("us")
         else:
+            _refuse_single_precision(name, column)
             codes[name], distinct = pd.factorize(column)
             fields[name] = _split_fields(name, [str(value) for value in distinct])
             _refuse_half_converted(name, distinct, fields[name])
@@ -83,9 +88,19 @@ def parse_dates(
     return {name: parsed[name] for name in columns}
 
 
+def _refuse_single_precision(name: str, column: pd.Series) -> None:
+    """A float32 rounds 20200115 to 20200116."""
+    if column.dtype in (np.float32, pd.Float32Dtype()) and (column >= _FIRST_YYYYMMDD).any():
+        raise DataError(
+            f"Column {name!r} holds dates such as {column.max():.0f} in single precision, which "
+            "has rounded their days. Make it again from the source, as integers or as text."
+        )
+
+
 def _split_fields(name: str, values: list[str]) -> pd.DataFrame:
     """One row of numbers for each value; `first` and `second` are a day and a month, unordered."""
-    text = pd.Series([" ".join(value.lower().split()) for value in values], values, dtype=object)
+    tidied = [" ".join(composed(value).lower().split()) for value in values]
+    text = pd.Series(tidied, values, dtype=object)
     unread, matches = text[text != ""], []
     for layout in _LAYOUTS:
         found = unread.str.extract(f"^{layout}{_TIME_OF_DAY}$").dropna(subset="year")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jmjax.data import cells
+from jmjax.data.file_options import ROW_NAMES, USUAL_SPELLINGS, Options, composed
 from jmjax.errors import FileError
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -18,7 +19,7 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _NO_MARK = "\x01"
 
 
-def read_delimited(path: Path, options: cells.Options) -> pd.DataFrame:
+def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     """Read a CSV, TSV or space-separated file."""
     content = as_utf8(path.read_bytes(), options.encoding)
     first_line = options.header_row or 1
@@ -31,16 +32,20 @@ def read_delimited(path: Path, options: cells.Options) -> pd.DataFrame:
     body = content.split(b"\n", min(sample) - 1)[-1]
     header = _fit_header(rows[header_row], list(sample.values()), separator, body)
     _check_widths(iter(sample.items()), len(header), separator)
+    header = [composed(name) for name in header]
+    options = options.for_header([header[0] or ROW_NAMES, *filter(None, header[1:])])
+    names = [name or ROW_NAMES for name in header]
+    codes = {name: options.codes(name, USUAL_SPELLINGS) for name in names}
 
     marks_seen = cells.decimal_marks(
         {
-            name: [value for value in values if value and value not in options.missing]
-            for name, *values in zip(header, *sample.values(), strict=True)
+            name: [value for value in values if not codes[name].matches(value)]
+            for name, *values in zip(names, *sample.values(), strict=True)
             if name not in options.text_columns
         }
     )
     try:
-        table = _parse(body, header, separator, next(iter(marks_seen), _NO_MARK), options)
+        table = _parse(body, names, separator, next(iter(marks_seen), _NO_MARK), options)
     except pd.errors.ParserError:
         _check_widths(_filled_rows(content, separator, min(sample)), len(header), separator)
         raise
@@ -148,7 +153,7 @@ def _has_leading_zeros(body: bytes, separator: str) -> bool:
 
 
 def _parse(
-    body: bytes, header: list[str], separator: str, decimal: str, options: cells.Options
+    body: bytes, header: list[str], separator: str, decimal: str, options: Options
 ) -> pd.DataFrame:
     """Numbered columns: numbers where pandas can be trusted with them, and text elsewhere."""
 
@@ -165,10 +170,16 @@ def _parse(
         )
 
     as_text = [position for position, name in enumerate(header) if name in options.text_columns]
+    # Codes that are numbers are blanked later, once they are told from ids such as 009.
+    words = {
+        position: ["", *options.codes(name, USUAL_SPELLINGS).words]
+        for position, name in enumerate(header)
+        if position not in as_text
+    }
     table = read(
         decimal=options.decimal or decimal,
         dtype=dict.fromkeys(as_text, object),
-        na_values={i: ["", *options.missing] for i in range(len(header)) if i not in as_text},
+        na_values=words,
     )
     zero_padded = _has_leading_zeros(body, separator)
     maybe_codes = [

@@ -90,7 +90,12 @@ def test_conflicting_orders_name_both_values():
         ("31JAN20", "two-digit year"),
         (43861, "plain number"),
         (72.5, "plain number"),
-        ("20200131", "plain number"),
+        ("31012020", "plain number"),
+        (99999999, "plain number"),
+        (202001, "plain number"),
+        (20200131.5, "plain number"),
+        (20210229, "calendar"),
+        (20122020, "calendar"),
         ("unknown", "not a date"),
         ("31 Foo 2020", "not a date"),
         ("2020-01", "not a date"),
@@ -111,6 +116,23 @@ def test_dates_half_converted_by_a_spreadsheet_are_refused():
     with pytest.raises(DataError, match="swapped days and months"):
         parse([datetime.datetime(2020, 2, 1), "01/25/2020"])
     assert parse([datetime.datetime(2020, 2, 20), "01/25/2020"]).dt.day.tolist() == [20, 25]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int32", "float64", "Float64", "category", "str"])
+def test_yyyymmdd(dtype):
+    days = pd.Series(pd.date_range("1895-01-01", "2030-12-31", freq="13D", unit="us"))
+    column = days.dt.strftime("%Y%m%d").astype(int).astype(dtype)
+    assert parse(column).equals(days)
+    assert parse(column.where(days.index > 0)).equals(days.where(days.index > 0))
+
+
+def test_yyyymmdd_rounded_by_single_precision_is_refused():
+    with pytest.raises(DataError, match=r"'visit'.*single precision"):
+        parse([20200115, 20200303], "float32")
+
+
+def test_a_month_with_a_decomposed_accent():
+    assert parse(["3 fe\u0301vrier 2020"])[0] == pd.Timestamp("2020-02-03")
 
 
 def test_every_day_of_a_century_round_trips():

@@ -128,6 +128,7 @@ def test_logicals_and_the_level_none(read):
         ("id;x\n1;1.234,5\n2;1,5E-3\n", {}, [1234.5, 0.0015]),
         ("id;x\n" + "1;2\n" * MANY + "2;2,5\n", {}, [2, 2.5]),
         ("x\n1.5\n2\n", {}, [1.5, 2]),
+        ("id,x\n1,\uff17\uff12\uff0e\uff15\n2,3\n", {}, [72.5, 3]),
         ("x\n1,5\n2,5\n", {"separator": ";"}, [1.5, 2.5]),
         ("x,12\n1,2\n3,4\n", {"header_row": 1}, [1, 3]),
     ],
@@ -175,7 +176,9 @@ def test_ambiguous_or_broken_text_is_refused(read, content, message):
         {"separator": "tab"},
         {"encoding": "ansi?"},
         {"header_row": 0},
-        {"text_columns": "ID"},
+        {"text_columns": "ident"},
+        {"missing": {"ident": 9}},
+        {"missing": [[9]]},
     ],
 )
 def test_a_wrong_option_is_named(read, option):
@@ -245,6 +248,11 @@ def test_a_sheet_with_a_title_empty_rows_and_numbers_as_text(workbook):
         "age": [72.5, 80.25],
         "visit": [pd.Timestamp("2020-01-31"), pd.NaT],
     }
+
+
+def test_a_sheet_of_notes_is_not_a_second_table(workbook):
+    path = workbook(notes=[["Exported in May"], ["By", "Ana"]], visits=[["id", "y"], [1, 28]])
+    assert read_table(path).to_dict("list") == {"id": [1], "y": [28]}
 
 
 def test_a_formula_without_its_result_is_refused(workbook):
