@@ -123,23 +123,26 @@ def convert_cells(
     decimal = options.decimal or _find_decimal(to_convert, marks_seen or {}, comma_separated)
     for name, values in distinct.items():
         typed = _typed(to_convert[name], decimal) if name in to_convert else _as_text(values)
-        column = options.codes(name).blank(plain(pd.Series(typed, dtype=typed.dtype)))
+        column = plain(pd.Series(typed, dtype=typed.dtype))
         table[name] = column.array.take(places[name], allow_fill=True)
-    for name in table.columns.difference(list(distinct)):
-        table[name] = options.codes(name).blank(table[name])
+    for name in table:
+        codes = options.codes(name)
+        if codes.spellings:
+            table[name] = codes.blank(table[name])
     _refuse_totals_row(table)
     return table
 
 
 def _cleaned(values: list[Any], codes: MissingCodes, as_written: bool) -> list[Any]:
     """Distinct cells with None for those that are missing, and with their text in one form."""
+    blank = {"", *codes.spellings}
     cleaned = []
     for value in values:
         if isinstance(value, str):
             value = value.strip()
             if not value.isascii():
                 value = composed(value if as_written else in_plain_digits(value))
-            is_missing = codes.matches(value)
+            is_missing = codes.matches(value) if codes.numbers else value in blank
         else:
             is_missing = value in codes.numbers and not isinstance(value, bool)
         cleaned.append(None if is_missing else value)

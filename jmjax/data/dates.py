@@ -90,7 +90,8 @@ def parse_dates(
 
 def _refuse_single_precision(name: str, column: pd.Series) -> None:
     """A float32 rounds 20200115 to 20200116."""
-    if column.dtype in (np.float32, pd.Float32Dtype()) and (column >= _FIRST_YYYYMMDD).any():
+    is_single = getattr(column.dtype, "numpy_dtype", column.dtype) == np.float32
+    if is_single and (column >= _FIRST_YYYYMMDD).any():
         raise DataError(
             f"Column {name!r} holds dates such as {column.max():.0f} in single precision, which "
             "has rounded their days. Make it again from the source, as integers or as text."

@@ -52,7 +52,7 @@ class MissingCodes:
     @property
     def words(self) -> list[str]:
         """The spellings that are not numbers."""
-        return [text for text in self.spellings if not numerals.readings(text)]
+        return [text for text in self.spellings if not (self.numbers and numerals.readings(text))]
 
     def matches(self, text: str) -> bool:
         """Whether a cell, with no spaces around it, is empty or is one of the codes."""

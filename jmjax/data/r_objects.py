@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import lzma
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -103,12 +104,13 @@ def load(path: Path, encoding: str | None) -> RObject:
         parsed = parser.parse_data(
             content, altrep_constructor_dict=compact_forms, extension=extension
         )
-    except (NotImplementedError, KeyError, RecursionError) as error:
-        if "file format" in str(error):
+    except Exception as error:
+        is_unknown_type = re.search("not implemented|RObjectType", str(error))
+        if not is_unknown_type and not isinstance(error, KeyError | RecursionError):
             raise
         raise FileError(
             f"it holds R objects that cannot be read ({error}). "
-            "Save the data frame alone, with saveRDS(), and without raw columns."
+            "Save the data frame alone and plain, as with saveRDS(data.frame(as.list(x)))."
         ) from None
     return RObject(parsed.object, encoding or _native(parsed.extra.encoding))
 

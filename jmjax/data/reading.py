@@ -14,7 +14,7 @@ from jmjax.data import statistical_files
 from jmjax.data.delimited import read_delimited
 from jmjax.data.file_options import ROW_NAMES, MissingValues, Options
 from jmjax.data.r_files import read_r
-from jmjax.data.stored_columns import LARGEST_EXACT_INTEGER, StoredColumn, assemble, plain
+from jmjax.data.stored_columns import LARGEST_EXACT_INTEGER, StoredColumn, assemble
 from jmjax.data.workbooks import read_workbook
 from jmjax.errors import FileError, LimitError
 from jmjax.limits import check_limit
@@ -137,8 +137,9 @@ def _read(path: str | os.PathLike[str], given: Mapping[str, Any], shared: bool) 
 
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
     """Remove what differs between formats: row numbers, empty rows and types of storage."""
-    table = pd.DataFrame({str(name): plain(column) for name, column in table.items()}, copy=False)
-    table = table.dropna(how="all").reset_index(drop=True)
+    if all(column.hasnans for _, column in table.items()):
+        table = table.dropna(how="all")
+    table = table.reset_index(drop=True)
     if table.empty:
         raise FileError("it has no rows of data.")
     for name, column in table.items():

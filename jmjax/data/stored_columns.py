@@ -78,7 +78,7 @@ def _convert(stored: StoredColumn, options: Options) -> pd.Series:
 def plain(column: pd.Series) -> pd.Series:
     """The column in the one type that its kind of values gets."""
     if column.dtype == np.float32:
-        return column  # `_widened` has left it so for a reason.
+        return column  # Only rounded whole numbers are left so, by `_widened`.
     match infer_dtype(column):
         case "integer" if (column.dropna().abs() >= LARGEST_EXACT_INTEGER).any():
             return column.astype(object).astype(str).where(column.notna())
@@ -104,7 +104,7 @@ def _datetimes(column: pd.Series) -> pd.Series:
 
 def _widened(column: pd.Series) -> pd.Series:
     """Single-precision numbers as they were typed: 72.3, and not 72.30000305."""
-    if column.dtype not in (np.float32, pd.Float32Dtype()):
+    if getattr(column.dtype, "numpy_dtype", column.dtype) != np.float32:
         return column
     singles = column.to_numpy(np.float32, na_value=np.nan)
     places, values = pd.factorize(singles, use_na_sentinel=False)

@@ -218,7 +218,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("extension", WRITERS)
 def test_formats_give_the_clean_table(tmp_path, extension):
-    table = CLEAN.assign(code=["007", "7", None, "8"])
+    table = CLEAN.assign(code=["007", "7", np.nan, "8"])
     if extension not in ("rds", "RData"):
         table["birth"] = pd.to_datetime(["1920-02-01", None, "1931-12-25", "1940-01-01"])
         table["birth"] = table["birth"].dt.as_unit("us")

@@ -119,7 +119,7 @@ def test_stata_units_agree_with_pandas(tmp_path, unit):
     days = pd.Series(pd.to_datetime(hours * 3600, unit="s")).mask(hours % 9 == 0)
     path = tmp_path / "visits.dta"
     pd.DataFrame({"x": days}).to_stata(path, convert_dates={"x": unit})
-    expected = pd.read_stata(path)["x"].dt.as_unit("us")
+    expected = pd.to_datetime(pd.read_stata(path)["x"]).dt.as_unit("us")
     pd.testing.assert_series_equal(read_table(path)["x"], expected)
 
 
