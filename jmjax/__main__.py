@@ -1,7 +1,5 @@
 """``python -m jmjax``."""
 
-import sys
+from jmjax.cli import run
 
-from jmjax.cli import main
-
-sys.exit(main())
+run()

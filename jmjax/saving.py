@@ -79,7 +79,7 @@ def save(result: Result, path: str | PathLike[str]) -> None:
 
 def check_can_save(mixture: Mixture) -> None:
     """Refuse a formula that could not be loaded, or that holds subjects' ids."""
-    _check_formulas(mixture.model, mixture.designs, "Cannot save the model")
+    check_formulas(mixture.model, mixture.designs, "Cannot save the model")
     for design in mixture.designs.values():
         if mixture.columns.id in columns_of(design.formula) and design.categories:
             raise FileError(f"Cannot save the model: {design.formula!r} holds subjects' ids.")
@@ -115,7 +115,7 @@ def _read(archive: zipfile.ZipFile, path: Any) -> Fit | Posterior:
     reader = _Reader(archive, FROM_VERSION_1 if document["version"] == 1 else {})
     parts = reader.fields("Mixture", document["mixture"])
     own = reader.fields(document["kind"], document["result"])
-    _check_formulas(parts["model"], parts["designs"], f"Refusing to load {path}")
+    check_formulas(parts["model"], parts["designs"], f"Refusing to load {path}")
     mixture = MIXTURES[type(parts["model"])](**parts)
     result = RESULTS[document["kind"]](mixture=mixture, cohort=None, **own)
     theta = result.theta if isinstance(result, Fit) else result.theta_draws
@@ -134,7 +134,8 @@ def _formulas(model: Any, designs: Mapping[str, Design]) -> Iterator[str]:
         yield from (hazard.covariates, hazard.by_class)
 
 
-def _check_formulas(model: Any, designs: Mapping[str, Design], opening: str) -> None:
+def check_formulas(model: Any, designs: Mapping[str, Design], opening: str) -> None:
+    """Refuse a formula that could run code. This evaluates nothing."""
     for formula in _formulas(model, designs):
         if part := not_allowed(formula):
             raise FileError(

@@ -1,5 +1,7 @@
 import io
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -132,7 +134,8 @@ def test_a_bayesian_analysis(folder, capsys):
         pytest.param(ANALYSIS, "", "no [data] section", id="empty"),
         ('end = "end"', "", "needs end"),
         ("visits.csv", "other.csv", "no such file"),
-        ('common = "x"', 'common = "X"', "Did you mean 'x'"),
+        ('common = "x"', 'common = "xx"', "Did you mean 'x'"),
+        ('id = "id"', 'id = "id"\nread.missing = { why = 9 }', "names no column: 'why'"),
         ('common = "x"', 'common = "I(x.clip(0, 1))"', "Cannot save"),
     ],
 )
@@ -166,3 +169,64 @@ def test_a_change_point_analysis_file(folder):
         "y", random=[0, 2], trajectory={0: "x"}, link=jm.links.Beta(0, 40)
     )
     assert analysis.fit == {"fixed": {"onset.log_changepoint": 1, "changepoint.sd": 0.1}}
+
+
+@pytest.mark.parametrize(
+    ("place", "key"),
+    [
+        ('common = "x"', "common"),
+        (f'by_class = "{T}"', "by_class"),
+        ("classes = 2", "classes = 2\nmembership"),
+        ("classes = 2", "classes = 2\nrandom"),
+        ('covariates = "x"', "covariates"),
+        ('covariates = "x"', "by_class"),
+    ],
+)
+def test_no_formula_of_an_analysis_file_runs_before_it_is_checked(folder, capsys, place, key):
+    formula = "I(x + (np.savetxt('made.txt', [1]) is None))"
+    (folder / "analysis.toml").write_text(ANALYSIS.replace(place, f'{key} = "{formula}"'))
+    assert main(["fit", "analysis.toml"]) == 1
+    assert "savetxt" in capsys.readouterr().err and not (folder / "made.txt").exists()
+
+
+def test_predict_reads_as_the_fit_did(visits, folder, capsys, monkeypatch):
+    def risks(table, *flags, **layout):
+        table.to_csv("new.csv", index=False, **layout)
+        words = ["predict", "analysis.jmjax", "new.csv", "--landmark", "80", "--horizon", "5"]
+        status, (out, err) = main([*words, *flags]), capsys.readouterr()
+        return err if status else pd.read_csv(io.StringIO(out), dtype={"id": str})
+
+    monkeypatch.setattr(jm, "write_report", lambda *arguments: None)
+    french = {"sep": ";", "decimal": ","}
+    visits.rename(columns=str.upper).to_csv("visits.csv", index=False, **french)
+    options = 'read = { missing = { y = -9 }, text_columns = "id", separator = ";", decimal = "," }'
+    (folder / "analysis.toml").write_text(ANALYSIS.replace('id = "id"', f'id = "id"\n{options}'))
+    assert main(["fit", "analysis.toml"]) == 0 and capsys.readouterr().out
+
+    new = pd.DataFrame({"id": ["1.1", "1.1", "1.10"], "age": [75.5, 78, 76], "x": 1})
+    expected = risks(new.assign(y=[25, np.nan, 28]), **french)
+    assert expected["id"].tolist() == ["1.1", "1.10"] and expected["n_scores"].tolist() == [1, 1]
+    assert risks(new.assign(y=[25, -9, 28]), **french).equals(expected)
+    assert risks(new.assign(y=[25, -9, 28])).equals(expected)
+    assert "'y' has 999" in risks(new.assign(y=[25, 999, 28]))
+    assert risks(new.assign(y=[25, 999, 28]), "--missing", "y=999").equals(expected)
+    assert risks(new.assign(y=25, x=9), "--genuine", "x=9")["extrapolated"].all()
+
+
+def test_an_interrupt_while_compiling_exits_with_130(folder):
+    """A thread interrupts the program just after it has started to compile."""
+    program = """
+import os, signal, threading, jax
+from jmjax.cli import run
+
+def interrupt(event, *_, **__):
+    if event.endswith("jaxpr_to_mlir_module_duration") and _[0] > 0.03:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+jax.monitoring.register_event_duration_secs_listener(interrupt)
+run()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "fit", "analysis.toml"], stderr=-1)
+    assert (done.returncode, done.stderr) == (130, b"")
+    assert len(list(folder.iterdir())) == 2

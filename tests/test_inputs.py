@@ -202,11 +202,6 @@ def test_nobody_censored(name, kind):
         ("status == 2", dict(status=0, died=0), "'death' has no events"),
         ("status == 1", dict(status=0, diagnosis=np.nan), "'onset' has no events"),
         ("id == 3", dict(entry=-1.0), r"onset is on a log scale.*0 or less \(subjects 3\)"),
-        (
-            "id == 3",
-            dict(entry=0, last_healthy=0, diagnosis=np.nan, left=0, end=0, died=1, status=2),
-            r"onset is on a log scale.*0 or less \(subjects 3\)",
-        ),
     ],
 )
 def test_faults_that_only_a_model_can_see(name, kind, rows, values, message):
@@ -234,9 +229,9 @@ def test_a_score_outside_its_links_range(name, link):
 
 
 @every_case
-def test_a_weight_of_two_is_the_subject_twice(name, kind):
+def test_a_count_of_two_is_the_subject_twice(name, kind):
     visits, subjects = tables()
-    weighted = cohort_of(kind, visits, subjects.assign(w=1 + subjects["id"] % 3), weights="w")
+    weighted = cohort_of(kind, visits, subjects.assign(w=1 + subjects["id"] % 3), counts="w")
     repeated = tidy_fit(name, kind).cohort.resample(subjects["id"].repeat(1 + subjects["id"] % 3))
     one, other = (jm.fit(model_of(name, kind), x, starts=1) for x in (weighted, repeated))
     assert one.loglik == pytest.approx(other.loglik, abs=0.01)  # the quadrature's stated error

@@ -159,3 +159,11 @@ def test_a_failed_write_leaves_the_old_file(fit, path, monkeypatch):
     with pytest.raises(jm.FileError, match="No space"):
         fit.save(path)
     assert path.read_text() == "earlier" and list(path.parent.iterdir()) == [path]
+
+
+def test_a_read_only_file_is_not_replaced(fit, path):
+    path.write_text("earlier")
+    path.chmod(0o444)
+    with pytest.raises(jm.FileError, match="read-only"):
+        fit.save(path)
+    assert path.read_text() == "earlier" and list(path.parent.iterdir()) == [path]

@@ -1,16 +1,21 @@
 """Reading analysis.toml. Its keys are the library's own arguments."""
 
 import inspect
+import json
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jmjax as jm
 from jmjax.bayes.sampling import require_numpyro
 from jmjax.data.delimited import as_utf8
+from jmjax.data.names import matching
+from jmjax.data.reading import read_with
 from jmjax.errors import FileError, InputError, ModelError, suggestion
 from jmjax.limits import check_limit
+from jmjax.saving import check_formulas
 
 OUTCOMES = {"right_censored": jm.RightCensored, "illness_death": jm.IllnessDeath}
 MODELS = {"changepoint": jm.ChangePointModel, "latent_class": jm.LatentClassModel}
@@ -50,6 +55,7 @@ def read_analysis(path: Path) -> Analysis:
             raise ModelError(f"{path} has no [{name}] section.")
 
     model = _model(_table(document["model"], "[model]"))
+    check_formulas(model, {}, "Cannot save the model, so it is not fitted")
     outcome = _typed(OUTCOMES, document["outcome"], "[outcome]") if "outcome" in document else None
     fit = _arguments(jm.fit, document.get("fit", {}), "[fit]")
     fit |= {
@@ -64,9 +70,25 @@ def read_analysis(path: Path) -> Analysis:
     data = _table(document["data"], "[data]")
     reading = _arguments(jm.read_table, data.pop("read", {}), "[data.read]")
     data = _arguments(jm.Cohort, data, "[data]")
-    for name in {"visits", "subjects"} & set(data):
-        data[name] = jm.read_table(path.parent / Path(str(data[name])).expanduser(), **reading)
-    return Analysis(model, _call(jm.Cohort, data | {"outcome": outcome}, "[data]"), fit, sample)
+    reading = json.loads(json.dumps(reading, default=str))  # TOML's dates, as text that saves
+    tables = {
+        name: read_with(path.parent / Path(str(data[name])).expanduser(), reading)
+        for name in ("visits", "subjects")
+        if name in data
+    }
+    _check_columns_named(reading, [column for table in tables.values() for column in table])
+    cohort = _call(jm.Cohort, data | tables | {"outcome": outcome}, "[data]")
+    cohort.columns = replace(cohort.columns, reading=reading)
+    return Analysis(model, cohort, fit, sample)
+
+
+def _check_columns_named(reading: dict[str, Any], columns: list[str]) -> None:
+    """The options serve both tables, so each column that they name must be in one."""
+    as_text, missing = reading.get("text_columns", []), reading.get("missing")
+    names = [as_text] if isinstance(as_text, str) else list(as_text)
+    for name in names + (list(missing) if isinstance(missing, dict) else []):
+        if matching(name, columns) is None:
+            raise ModelError(f"[data.read] names no column: {name!r}. {suggestion(name, columns)}")
 
 
 def _model(given: dict[str, Any]) -> Any:

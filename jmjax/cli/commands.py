@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import jax
 import platformdirs
@@ -13,10 +14,10 @@ import platformdirs
 import jmjax as jm
 from jmjax.cli.analysis import read_analysis
 from jmjax.cli.demo import demo
-from jmjax.errors import FileError, InputError
+from jmjax.cli.predicting import predict as predict_risks
+from jmjax.errors import FileError, InputError, quiet
 from jmjax.files import as_csv, write_atomically
 from jmjax.models.binding import bind
-from jmjax.predictions.new_subjects import as_cohort
 from jmjax.saving import check_can_save
 
 FAILED, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
@@ -44,6 +45,17 @@ an analysis file (docs/command-line.md lists every key):
 
 Add a [sample] section, even an empty one, for a Bayesian fit.
 """
+
+
+def run() -> NoReturn:
+    """The program: `main`, and then the exit."""
+    status = main()
+    if status != INTERRUPTED:
+        sys.exit(status)
+    # XLA may still be compiling on its own threads, which crash if Python is taken from under them.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -109,7 +121,15 @@ def _parser() -> argparse.ArgumentParser:
         "--day-first", action=argparse.BooleanOptionalAction, help="01/02/2020 is 1 February"
     )
     for name in ("encoding", "separator", "decimal", "sheet"):
-        predict.add_argument(f"--{name}", help="for a table that is ambiguous without it")
+        predict.add_argument(f"--{name}", help="of the tables (default: as at the fit)")
+    predict.add_argument("--header-row", type=int, help="counted from 1 (default: as at the fit)")
+    for name, about in (
+        ("missing", "a code for missing, besides those of the fit"),
+        ("genuine", "a real value that looks like such a code"),
+    ):
+        predict.add_argument(
+            f"--{name}", action="append", default=[], metavar="COLUMN=VALUE", help=about
+        )
     predict.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
     )
@@ -134,8 +154,7 @@ def _fit(options: argparse.Namespace) -> bool:
     model, cohort, fit_options, sample_options = read_analysis(options.analysis)
     check_can_save(bind(model, cohort))  # before the wait, not after it
     folder.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", jm.FitWarning)  # the printed result states them
+    with quiet():  # the printed result states any problem
         result: jm.Fit | jm.Posterior = jm.fit(model, cohort, **fit_options)
         if sample_options is not None and isinstance(result, jm.Fit):
             result = jm.sample(model, cohort, init=result, **sample_options)
@@ -150,25 +169,7 @@ def _fit(options: argparse.Namespace) -> bool:
 
 def _predict(options: argparse.Namespace) -> bool:
     _refuse_to_overwrite([options.output] if options.output else [], options)
-    if options.output and options.output.suffix.lower() not in (".csv", ".txt", ""):
-        raise FileError(
-            f"The risks are written as CSV, so name the file .csv, not {options.output}."
-        )
-    result = jm.load(options.model)
-    reading = {x: getattr(options, x) for x in ("encoding", "separator", "decimal", "sheet")}
-    visits, subjects = (
-        x and jm.read_table(x, **reading) for x in (options.visits, options.subjects)
-    )
-    cohort = as_cohort(result, visits, subjects, options.day_first)
-    asked = options.landmark, options.horizon, options.cause
-    risks = jm.predictions.risk(
-        result, cohort, *asked, since_entry=options.since_entry, level=options.level
-    )
-    if options.output:
-        write_atomically(options.output, as_csv(risks).encode("utf-8-sig"))
-    else:
-        sys.stdout.write(as_csv(risks))
-    return result.converged
+    return predict_risks(options)
 
 
 def _refuse_to_overwrite(paths: list[Path], options: argparse.Namespace) -> None:

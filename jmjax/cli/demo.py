@@ -36,7 +36,7 @@ def _show(model: Any, cohort: jm.Cohort, landmark: float, page: Path) -> bool:
     print(
         f"\nFive-year risks of dementia at {cohort.columns.time} = {landmark}, lowest to highest:"
     )
-    print(chosen.drop(columns=["extrapolated", "reason"]).round(3).to_string(index=False))
+    print(chosen.drop(columns="extrapolated").round(3).to_string(index=False))
     jm.write_report(fit, page)
     print(f"\nReport: {page}")
     return fit.converged

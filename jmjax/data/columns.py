@@ -1,6 +1,7 @@
 """Checks on single columns, with errors that name the column, the subjects and the remedy."""
 
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,13 @@ def meaning(code: Any) -> float | str:
     """A code in the form in which 1, 1.0, True and "1" are the same."""
     number = as_number(code)
     return unicodedata.normalize("NFC", str(code)).strip() if np.isnan(number) else number
+
+
+def holds(column: pd.Series, codes: Iterable[Any]) -> np.ndarray:
+    """Where a column, which may have gaps, holds one of the codes."""
+    places, values = distinct(column)
+    wanted = set(map(meaning, codes))
+    return np.array([*(meaning(value) in wanted for value in values), False])[places]
 
 
 def decoded(column: pd.Series, ids: Any, known: dict[Any, int], remedy: str) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What happened to each subject: which columns say so, and what they must satisfy."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from pandas.api.types import is_list_like
 from jmjax.data.columns import (
     complete,
     decoded,
-    distinct,
+    holds,
     indicator,
     meaning,
     numbers,
@@ -140,7 +140,7 @@ class RightCensored:
         """By column of times, the rows of any table on which it holds an event's."""
         if self.status not in table or self.end not in table:
             return {}
-        return {self.end: _holds(table[self.status], self.causes)}
+        return {self.end: holds(table[self.status], self.causes)}
 
     def episodes(self, events: Events) -> dict[str, Episodes]:
         """Times at risk, by transition."""
@@ -240,9 +240,9 @@ class IllnessDeath:
         if self.diagnosis in table and self.ill is None:
             found[self.diagnosis] = table[self.diagnosis].notna().to_numpy()
         elif self.diagnosis in table and self.ill in table:
-            found[self.diagnosis] = _holds(table[self.ill], [1])
+            found[self.diagnosis] = holds(table[self.ill], [1])
         if self.end in table and self.died in table:
-            found[self.end] = _holds(table[self.died], [1])
+            found[self.end] = holds(table[self.died], [1])
         return found
 
     def episodes(self, events: Events) -> dict[str, Episodes]:
@@ -271,13 +271,6 @@ def common_entry(outcome: Outcome | None) -> float:
 
 def _entry_label(outcome: Outcome) -> str:
     return entry_column(outcome) or f"time {common_entry(outcome):g}"
-
-
-def _holds(column: pd.Series, codes: Iterable[Any]) -> np.ndarray:
-    """Where a column, which may have gaps, holds one of the codes."""
-    places, values = distinct(column)
-    wanted = set(map(meaning, codes))
-    return np.array([*(meaning(value) in wanted for value in values), False])[places]
 
 
 def _entry_and_end(outcome: Outcome, column: Lookup, ids: Any) -> tuple[np.ndarray, np.ndarray]:

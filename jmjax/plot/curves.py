@@ -21,16 +21,7 @@ LABELS = {
     "latent": "Latent process",
     "risk": "Risk",
 }
-NOT_SERIES = {
-    "lower",
-    "upper",
-    "extrapolated",
-    "penalty",
-    "n_scores",
-    "death_competes",
-    "start",
-    "reason",
-}
+NOT_SERIES = {"lower", "upper", "extrapolated", "penalty", "n_scores", "death_competes", "start"}
 
 
 def curves(

@@ -159,7 +159,8 @@ def forecast(
         rows.subject["jump"] = inputs.as_rows(time.clip(1e-300))
     values = _scores(fit, expected.AVERAGED, rows, marker, options)
     if landmark is not None and mixture.exits:
-        values[:, :, ~inputs.is_after(first_event, well)[subject]] = np.nan
+        had_event = ~inputs.is_after(first_event, well)[subject]
+        new_subjects.blank_after_events(values, had_event, cohort.ids[subject])
     return tidy(table, "mean", values).assign(extrapolated=marks)
 
 

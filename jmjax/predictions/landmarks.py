@@ -50,7 +50,7 @@ def risk(
     visits
         A table of visits, which needs no outcome columns, or a `Cohort`, of which only those at
         risk at a landmark get a row. A table's subjects are taken to be alive and well, unless
-        its own outcome columns show an event by the landmark.
+        its own outcome columns show an event by the landmark: their risk is then missing.
     landmark, horizon
         One or more of each, on the model's time scale.
     cause
@@ -69,9 +69,8 @@ def risk(
     pandas.DataFrame
         ``id``, ``landmark``, ``horizon``, ``risk``, ``lower``, ``upper``; the ``n_scores`` used;
         whether the window, a score or a covariate is ``extrapolated`` beyond the training data;
-        ``death_competes``, which is false if the model has no competing cause, so that the risk
-        ignores death; and the ``reason`` for a risk that is missing. With `since_entry`,
-        ``start`` is the landmark on the model's time scale.
+        and ``death_competes``, which is false if the model has no competing cause, so that the
+        risk ignores death. With `since_entry`, ``start`` is the landmark on the model's time scale.
     """
     mixture = mixture_of(fit)
     landmarks = inputs.times_of(landmark, "landmark")
@@ -114,7 +113,7 @@ def risk(
         given = replace(rows, subject=rows.subject | {"events": sets["given"][0]})
         window_unseen = functools.partial(_unseen_window, well[part], stop[part])
         extrapolated[part] |= extrapolation.unseen_by_own_class(fit, window_unseen, given)
-    values[:, had_event] = np.nan
+    new_subjects.blank_after_events(values, had_event, cohort.ids[subject])
     return pd.DataFrame(
         {
             "id": cohort.ids[subject],
@@ -125,7 +124,6 @@ def risk(
             "n_scores": count * (fit.why_scores_cannot_count is None),
             "extrapolated": extrapolated,
             "death_competes": len(mixture.exits) > 1,
-            "reason": pd.array(np.where(had_event, "had an event by the landmark", ""), str),
         }
     )
 

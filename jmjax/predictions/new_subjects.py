@@ -12,7 +12,7 @@ from jmjax.data.dates import parse_dates
 from jmjax.data.names import respelt
 from jmjax.data.tables import DAYS_IN_A_YEAR
 from jmjax.data.time_scales import check_model_scale
-from jmjax.errors import DataError, warn
+from jmjax.errors import DataError, first_few, warn
 from jmjax.models.binding import measured_values
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.blocks import Rows
@@ -125,6 +125,14 @@ def first_events(mixture: Mixture, cohort: Cohort) -> np.ndarray:
                 times = _on_time_scale(mixture, cohort, table[name][happened], subject[happened])
                 np.fmin.at(first, subject[happened], times)
     return first
+
+
+def blank_after_events(values: np.ndarray, had_event: np.ndarray, ids: np.ndarray) -> None:
+    """Blank, in place, the ``[..., row]`` predictions for those who are not well at a landmark."""
+    values[..., had_event] = np.nan
+    if had_event.any():
+        who = first_few(ids[had_event])
+        warn(f"There is no prediction for those with an event by the landmark: {who}.", 3)
 
 
 def known_by(fit: Result, cohort: Cohort, limit: np.ndarray) -> tuple[Cohort, Scores]:

@@ -112,7 +112,7 @@ def test_events_at_time_0_are_left_out_whatever_the_cause_and_baseline(names, ba
 def test_the_printed_fit_counts_the_unscored_and_the_cut_off(paquid_visits, paquid):
     cases = paquid_visits.query("dem == 1")
     seen_at_onset = cases["ID"][np.isclose(cases["age"], cases["agedem"], rtol=0, atol=1e-6)]
-    cut_off = cases.query("age > agedem and ID not in @seen_at_onset")["ID"].nunique()
+    cut_off = len(set(cases.query("age > agedem")["ID"]) - set(seen_at_onset))
     scored = paquid_visits.query("age <= agedem").dropna(subset="BVRT")["ID"]
     unscored = len(set(paquid.ids) - set(scored))
     printed = str(jm.fit(jm.LatentClassModel("BVRT"), paquid))

@@ -148,7 +148,7 @@ def test_times_beyond_the_data_are_marked():
         risk(fit, visits, [60, 75, 88]),
         predictions.score_curve(fit, {"x": 0}, [60, 75, 95], intervals=None),
         predictions.score_curve(fit, {"x": 0}, 75, onset=[95, 80, 100], intervals=None),
-        predictions.survival(fit, {"x": 0}, [60, 75, 95], intervals=None),
+        predictions.hazard(fit, {"x": 0}, [60, 75, 95], intervals=None),
         predictions.forecast(fit, visits, [60, 75, 95], intervals=None),
     ]
     assert [x["extrapolated"].tolist() for x in tables] == [[True, False, True]] * len(tables)

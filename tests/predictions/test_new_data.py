@@ -131,10 +131,11 @@ def test_a_value_that_is_vouched_for_is_only_marked():
 
 def test_those_whose_own_columns_show_an_event_get_no_risk():
     fit, ill = cohorts.fitted(), set(TABLE.query("event == 1 and end <= 4")["id"])
-    risks = predictions.risk(fit, TABLE, 4, 3, **BARE)
+    with pytest.warns(jm.FitWarning, match=f"event by the landmark: {min(ill)}, "):
+        risks = predictions.risk(fit, TABLE, 4, 3, **BARE)
     unknown = predictions.risk(fit, TABLE.drop(columns=["end", "event"]), 4, 3, **BARE)
     blank = risks["risk"].isna()
-    assert set(risks["id"][blank]) == ill == set(risks["id"][risks["reason"] != ""])
+    assert set(risks["id"][blank]) == ill
     pd.testing.assert_frame_equal(risks[~blank], unknown[~blank])
     ahead = predictions.forecast(fit, TABLE, 6, 4, **BARE)
     assert set(ahead["id"][ahead["mean"].isna()]) == ill
