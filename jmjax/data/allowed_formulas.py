@@ -1,85 +1,111 @@
-"""The formulas that a saved model may hold. A formula is Python, so any other could run code."""
+"""The formulas that a file may hold. Any other could reach Python's objects, and so run code."""
 
-import ast
-import re
+import inspect
+import math
+import operator
 
-from jmjax.data.formulas import expressions
+from jmjax.data.terms import tree
+from jmjax.data.terms.expansion import parse
+from jmjax.data.terms.functions import COMPARISONS, FUNCTIONS, LEARNING, parameter_name
+from jmjax.data.terms.tree import Call, Constant, Node, ungrouped, walk
+from jmjax.errors import LimitError, ModelError
+from jmjax.limits import LIMITS
 
-_TRANSFORMS = "I Q C bs cc cr cs center scale standardize poly abs exp exp2 exp10 log log2 log10"
-_CODINGS = "Treatment Sum Helmert Diff Poly"
-_CONTRASTS = "treatment sum helmert diff poly SAS"
+LONGEST = 50_000
+HIGHEST_DEGREE = 100
 _NUMPY = (
-    "abs ceil clip cos exp expm1 floor hypot isin log log10 log1p log2 maximum minimum power "
-    "round sign sin sqrt square tanh where pi"
+    "abs ceil clip cos exp exp2 expm1 floor hypot isin log log10 log1p log2 maximum minimum power "
+    "round sign sin sqrt square tanh"
 )
-FUNCTIONS = frozenset(
-    [*_TRANSFORMS.split(), *_CODINGS.split()]
-    + [f"contr.{name}" for name in _CONTRASTS.split()]
-    + [f"np.{name}" for name in _NUMPY.split()]
+ALLOWED = frozenset(
+    [
+        *FUNCTIONS,
+        *(f"np.{name}" for name in _NUMPY.split()),
+        *(f"np.{comparison.__name__}" for comparison in COMPARISONS.values()),
+    ]
 )
-_STRUCTURE = (ast.Expression, ast.Name, ast.Load, ast.keyword, ast.List, ast.Tuple, ast.Compare)
-_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.FloorDiv)
-_OPERATORS = (ast.Mod, ast.BitAnd, ast.BitOr, ast.unaryop, ast.cmpop)
-LONGEST, MOST_TERMS = 5000, 100
+_ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": math.pow,
+}
+_TAKE_MATRICES = ("C", "contr.custom", "cr", "cs", "cc")
 
 
 def not_allowed(formula: str) -> str | None:
-    """The first part of a formula that is outside the allow-list, if any. It runs nothing."""
-    # These could make the text below read differently here and in formulaic.
-    quoted_names = "".join(re.findall(r"`[^`]*`", formula))
-    if (
-        len(formula) > LONGEST
-        or re.search(r"[\\#\r\n]", formula)
-        or re.search("['\"]", quoted_names)
-    ):
-        return "a backslash, #, line break or quote in a name, or its length"
-    nodes = (node for tree in expressions(formula) for node in ast.walk(tree))
-    return next((ast.unparse(x) or type(x).__name__ for x in nodes if not _is_allowed(x)), None)
+    """The first part of a formula that a file may not hold, if any.
+
+    It judges the very tree that would be evaluated, and runs nothing.
+    """
+    if len(formula) > LONGEST:
+        return f"more than {LONGEST:,} characters"
+    try:
+        factors = parse(formula).factors
+    except LimitError:
+        return "too many terms"
+    except ModelError as error:
+        reason = str(error).removeprefix(f"The formula {formula!r} ").partition(": ")[2]
+        return f"something that cannot be read ({reason.removesuffix('.')})"
+    for factor in factors:
+        numbers = _constant_numbers(factor.node)
+        calls = (node for node in walk(factor.node) if isinstance(node, Call))
+        if not all(_is_allowed(call, numbers) for call in calls):
+            return factor.label
+    return None
 
 
-def _is_allowed(node: ast.AST) -> bool:
-    if isinstance(node, ast.Attribute):
-        return ast.unparse(node) in FUNCTIONS
-    if isinstance(node, ast.Call):
-        name, sizes = (
-            ast.unparse(node.func),
-            [x.value for x in node.keywords if x.arg in ("df", "degree")],
-        )
-        sizes += node.args[1:2] if name in ("bs", "cc", "cr", "cs", "poly") else []
-        return (
-            name in FUNCTIONS and all(x.arg for x in node.keywords) and all(map(_is_small, sizes))
-        )
-    if isinstance(node, ast.BinOp):  # no huge power of whole numbers, or repeated text or list
-        operands = node.left, node.right
-        small = not isinstance(node.op, ast.Pow) or _is_small(node.right) or _is_column(node.right)
-        nested = (
-            isinstance(node.op, ast.Pow)
-            and not any(map(_is_column, operands))
-            and not _is_small(node.left)
-        )
-        return small and not nested and not any(map(_is_sequence, operands))
-    return isinstance(node, (ast.Constant, *_STRUCTURE, *_ARITHMETIC, *_OPERATORS))
+def _is_allowed(call: Call, numbers: dict[Node, float]) -> bool:
+    if call.function not in ALLOWED:
+        return False
+    children = [ungrouped(child) for child in call.children]
+    # Lists of lists would multiply the size of whatever they met in arithmetic.
+    if any(map(_is_matrix, children)) and call.function not in _TAKE_MATRICES:
+        return False
+    if call.function in _ARITHMETIC:
+        overflows = call in numbers and math.isnan(numbers[call])
+        has_text = any(isinstance(x, Constant) and isinstance(x.value, str) for x in children)
+        return not overflows and not has_text
+    if call.function == ":":
+        first, last = (numbers.get(child, math.nan) for child in children)
+        return abs(last - first) <= LIMITS["parameters"]
+    return call.function not in LEARNING or _has_small_sizes(call, numbers)
 
 
-def _is_small(node: ast.AST) -> bool:
-    node = node.operand if isinstance(node, ast.UnaryOp) else node
-    return (
-        isinstance(node, ast.Constant)
-        and isinstance(node.value, int | float)
-        and node.value <= MOST_TERMS
-    )
+def _is_matrix(node: Node) -> bool:
+    if not isinstance(node, Call) or node.function != tree.LIST:
+        return False
+    inside = (part for cell in node.arguments for part in walk(cell))
+    return any(isinstance(part, Call) and part.function == tree.LIST for part in inside)
 
 
-def _is_column(node: ast.AST) -> bool:
-    """Whether it depends on a column, which makes it floating-point arithmetic."""
-    if isinstance(node, ast.Call):
-        return ast.unparse(node.func) == "Q" or any(map(_is_column, node.args))
-    return isinstance(node, ast.Name) or any(map(_is_column, ast.iter_child_nodes(node)))
+def _has_small_sizes(call: Call, numbers: dict[Node, float]) -> bool:
+    """Whether a basis has few columns, by numbers that are written out."""
+    keywords = {parameter_name(name): value for name, value in call.keywords.items()}
+    parameters = list(inspect.signature(LEARNING[call.function]).parameters)[1:]
+    given = dict(zip(parameters, call.arguments, strict=False)) | keywords
+    for name in ("df", "degree"):
+        size = given.get(name, Constant(None))
+        is_absent = isinstance(size, Constant) and size.value is None
+        if not is_absent and not numbers.get(size, math.inf) <= HIGHEST_DEGREE:
+            return False
+    return "breaks" not in given or numbers.get(given["breaks"], 0) <= LIMITS["parameters"]
 
 
-def _is_sequence(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "I":
-        return any(map(_is_sequence, node.args))
-    return isinstance(node, ast.List | ast.Tuple) or isinstance(
-        getattr(node, "value", 0), str | bytes
-    )
+def _constant_numbers(root: Node) -> dict[Node, float]:
+    """The parts that are plain arithmetic on numbers, and their values: NaN if they overflow."""
+    numbers: dict[Node, float] = {}
+    for node in reversed(list(walk(root))):  # so that operands come before their operator
+        if isinstance(node, Constant) and isinstance(node.value, int | float):
+            numbers[node] = float(node.value)
+        elif isinstance(node, Call) and all(child in numbers for child in node.arguments):
+            operands = [numbers[child] for child in node.arguments]
+            if node.function == tree.GROUP:
+                numbers[node] = operands[0]
+            elif node.function in _ARITHMETIC:
+                try:
+                    numbers[node] = _ARITHMETIC[node.function](*[0.0, *operands][-2:])
+                except (ArithmeticError, ValueError):
+                    numbers[node] = math.nan
+    return numbers

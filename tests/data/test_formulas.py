@@ -1,3 +1,6 @@
+import tracemalloc
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,12 +49,11 @@ def test_odd_column_names(name, written):
     np.testing.assert_allclose(design.matrix(source(table[:2])), matrix[:, :2])
 
 
-def test_names_that_formulaic_cannot_take_inside_a_call_work_outside_and_are_refused_there():
-    table = pd.DataFrame({"a b": AGE, "a.b": AGE**2, "class": AGE**3})
-    np.testing.assert_array_equal(learn("0 + `a b` + a.b + class", table)[1], table.T)
-    for formula in ("center(`a b`) + center(a.b)", "center(`class`)"):
-        with pytest.raises(jm.ModelError, match="Rename"):
-            learn(formula, table)
+def test_names_that_differ_only_in_punctuation_learn_apart():
+    table = pd.DataFrame({"a b": AGE, "a.b": AGE**2, "a_b": AGE**3, "class": AGE**4})
+    design, matrix = learn("0 + center(`a b`) + center(a.b) + center(a_b) + center(class)", table)
+    np.testing.assert_allclose(matrix, (table - table.mean()).T)
+    np.testing.assert_array_equal(design.matrix(source(table[:2])), matrix[:, :2])
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,8 @@ def test_names_that_formulaic_cannot_take_inside_a_call_work_outside_and_are_ref
         "C(level) + C(site, contr.sum):age",
         "C(age > 80) + I(site == 'Dijon')",
         "(age + dose)**2",
+        "ns(age, 3) + as.numeric(factor(level))",
+        "I((age - mean(age)) / sd(age)) + I(dose > median(dose))",
     ],
 )
 def test_a_design_is_frozen(formula):
@@ -85,6 +89,9 @@ def test_a_design_is_frozen(formula):
         "C(age >= np.median(age))",
         "center(dose / dose.std())",
         "age.rank()",
+        "I(level %in% floor(dose))",
+        "as.numeric(C(level // 2))",
+        "scale(age, center=dose)",
     ],
 )
 def test_a_term_that_depends_on_other_rows_is_refused(term):
@@ -163,18 +170,15 @@ def test_labels_with_digits_are_categories(labels):
         ("age + age**2", "the power of age has no effect"),
         ("age + age^2", "the power of age has no effect"),
         ("age - dose", "dose has no effect"),
-        ("I(age^2)", r"I\(age\*\*2\)"),
         ("(age - 65) / 10", "inside I"),
         ("score ~ age", "no ~"),
         ("I(age", "cannot be read"),
         ("age at entry", "backticks"),
-        ("C(class)", "backticks"),
         ("Q(age)", "cannot be read"),
         ("I(2)", "reads no column"),
         ("spline(age)", "failed.*spline"),
         ("age + one + C(age > 200)", r"constant.*one, C\(age > 200\)"),
         ("intercept", "Two terms have one name"),
-        ("Age", "no column 'Age'. Did you mean 'age'"),
     ],
 )
 def test_mistaken_formulas(formula, message):
@@ -202,3 +206,79 @@ def test_collinear_terms_are_all_named(formula, named):
 def test_raw_squares_are_not_collinear(time):
     design, matrix = learn(f"I({time}) + I({time}**2)")
     assert check_independent(matrix, design.names, "the mean").shape == (3, 3)
+
+
+def test_a_category_of_numbers_is_a_factor_alone_and_its_numbers_in_arithmetic():
+    years = np.array([5, 1, 2] * 10)
+    table = TABLE.assign(edu=pd.Categorical(years))
+    design, matrix = learn("edu + I(edu >= 2) + log(edu) + as.numeric(edu)", table)
+    assert design.names[1:3] == ("edu[T.2]", "edu[T.5]")
+    np.testing.assert_allclose(
+        matrix[1:], [years == 2, years == 5, years >= 2, np.log(years), years]
+    )
+    amount = learn("0 + I(edu / 2)", table)[0]
+    np.testing.assert_array_equal(amount.matrix(source(TABLE[:1].assign(edu=3))), [[1.5]])
+
+
+def test_a_level_that_no_row_has_keeps_its_place():
+    table = TABLE.assign(x=pd.Categorical(["b", "d", "c"] * 10, list("abcd")))
+    design, matrix = learn("as.numeric(x) + relevel(x, 3)", table)
+    np.testing.assert_array_equal(matrix[1, :3], [2, 4, 3])
+    assert design.names[2:] == ("relevel(x, 3)[T.b]", "relevel(x, 3)[T.d]")
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_unicode_forms_are_one_level(dtype):
+    decomposed = unicodedata.normalize("NFD", "Évry")
+    table = TABLE.assign(site=["Dijon", decomposed, "Évry"] * 10).astype({"site": dtype})
+    design, matrix = learn(f"site + I(site == '{decomposed}')", table)
+    assert design.names[1] == "site[T.Évry]"
+    np.testing.assert_array_equal(matrix[1:, :3], [[0, 1, 1]] * 2)
+    only_composed = learn("site")[0]
+    assert only_composed.matrix(source(TABLE[:1].assign(site=decomposed)))[2] == 1
+
+
+@pytest.mark.parametrize("at_the_fit", [int, float, str])
+@pytest.mark.parametrize("typed", [2, 2.0, "2"])
+def test_a_level_is_found_however_it_is_typed(at_the_fit, typed):
+    design = learn("factor(level)", TABLE.astype({"level": at_the_fit}))[0]
+    np.testing.assert_array_equal(
+        design.matrix(source(TABLE[:1].assign(level=typed))).T, [[1, 1, 0]]
+    )
+
+
+@pytest.mark.parametrize("typed", [1, "3.0"])
+def test_a_level_is_not_guessed(typed):
+    design = learn("factor(x)", TABLE.assign(x=["1", "01", "3"] * 10))[0]
+    with pytest.raises(jm.DataError, match="unseen category"):
+        design.matrix(source(TABLE[:1].assign(x=typed)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "term"),
+    [
+        ("age + many", "many"),
+        ("C(many, contr.poly)", r"C\(many, contr.poly\)"),
+        ("left * right", "left:right"),
+        ("left:ns(age, 30)", r"left:ns\(age, 30\)"),
+        ("left:ns(age, 15) + right:ns(age, 15)", r"right:ns\(age, 15\)"),
+    ],
+)
+def test_too_many_columns_are_refused_before_they_are_built(formula, term):
+    row = np.arange(10_000)
+    sizes = {"many": row % 2500, "left": row % 50, "right": row // 50 % 50}
+    table = pd.DataFrame(sizes).map("level {}".format).assign(age=np.sqrt(row))
+    learn("ns(age, 2) + C(level, Sum)")  # so that imports are not counted
+    tracemalloc.start()
+    try:
+        with pytest.raises(jm.LimitError, match=f"limit of 1,000. The term {term} "):
+            learn(formula, table)
+        assert tracemalloc.get_traced_memory()[1] < 20e6  # the matrix would take 120e6 or more
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_unseen_category_is_an_error_whatever_the_warning_filters():
+    with pytest.raises(jm.DataError, match=r"unseen category 3.0 \(subjects 3\)"):
+        learn("C(level // 2)")[0].matrix(source(changed(TABLE, 3, level=7)))
