@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from jmjax.data.codes import Range
+from jmjax.data.formulas import Design
+from jmjax.data.formulas_v1 import upgraded, upgraded_formula
 from jmjax.results.seen import HEALTHY, ILL, Seen
 from jmjax.results.uncertainty import EDGE_QUANTILES
 
 Fields = dict[str, Any]
 PAST_THE_START = 2.0  # in units of theta
+FORMULA_FIELDS = {
+    *("by_class", "common", "random", "contrasts", "membership"),
+    *("trajectory", "changepoint", "onset", "cure", "covariates"),
+}
 
 
 def _sample(fields: Fields) -> Fields:
@@ -40,4 +46,29 @@ def _fit(fields: Fields) -> Fields:
     return fields | {"sample": sample, "effective_parameters": n_counted, "saved_edges": edges}
 
 
-FROM_VERSION_1: dict[str, Callable[[Fields], Fields]] = {"Sample": _sample, "Fit": _fit}
+def _design(fields: Fields) -> Fields:
+    """Formulas were Python, and some meant other things than they do in R."""
+    return vars(upgraded(Design(**fields)))
+
+
+def _description(fields: Fields) -> Fields:
+    """The same for the formulas that describe a model or a hazard."""
+
+    def rewritten(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: upgraded_formula(formula) for key, formula in value.items()}
+        return upgraded_formula(value) if isinstance(value, str) else value
+
+    return fields | {name: rewritten(fields[name]) for name in FORMULA_FIELDS & fields.keys()}
+
+
+FROM_VERSION_1: dict[str, Callable[[Fields], Fields]] = {
+    "Sample": _sample,
+    "Fit": _fit,
+    "Design": _design,
+    "ChangePointModel": _description,
+    "LatentClassModel": _description,
+    "hazards.Weibull": _description,
+    "hazards.Piecewise": _description,
+    "hazards.Splines": _description,
+}

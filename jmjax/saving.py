@@ -20,6 +20,7 @@ from jmjax.data.allowed_formulas import not_allowed
 from jmjax.data.codes import Range
 from jmjax.data.cohort import Columns
 from jmjax.data.formulas import Design, columns_of
+from jmjax.data.names import matching
 from jmjax.data.outcomes import IllnessDeath, RightCensored
 from jmjax.errors import FileError, InputError
 from jmjax.files import write_atomically
@@ -81,7 +82,8 @@ def check_can_save(mixture: Mixture) -> None:
     """Refuse a formula that could not be loaded, or that holds subjects' ids."""
     check_formulas(mixture.model, mixture.designs, "Cannot save the model")
     for design in mixture.designs.values():
-        if mixture.columns.id in columns_of(design.formula) and design.categories:
+        reads_ids = matching(mixture.columns.id, columns_of(design.formula)) is not None
+        if reads_ids and (design.categories or design.levels):
             raise FileError(f"Cannot save the model: {design.formula!r} holds subjects' ids.")
 
 
@@ -137,6 +139,7 @@ def _formulas(model: Any, designs: Mapping[str, Design]) -> Iterator[str]:
 def check_formulas(model: Any, designs: Mapping[str, Design], opening: str) -> None:
     """Refuse a formula that could run code. This evaluates nothing."""
     for formula in _formulas(model, designs):
+        columns_of(formula)  # which says best why a formula cannot be read
         if part := not_allowed(formula):
             raise FileError(
                 f"{opening}: the formula {formula!r} uses {part}, which a saved model may not. "

@@ -145,12 +145,12 @@ class Cohort:
 
     def by_subject(self, name: str) -> pd.Series:
         """A column that has one value for each subject."""
-        return self._tables.by_subject(name).rename(name)
+        return self._tables.by_subject(name)
 
     def by_visit(self, name: str) -> pd.Series:
         """A column of either table, with a value for each visit."""
         if self.varies(name):
-            return self.visits[self._tables.require(name)].rename(name)
+            return self.visits[self._tables.require(name)]
         return self.by_subject(name).iloc[self.owner].reset_index(drop=True)
 
     def has(self, name: str) -> bool:
