@@ -1,34 +1,40 @@
 """How often the 95% intervals and bands of `landmark_accuracy` hold the truth (target 93-97%).
 
 python benchmarks/metrics_coverage.py [--replicates 2000] [--subjects 3000] [--cohorts NAME ...]
+python benchmarks/metrics_coverage.py --study weights    # an outcome-dependent sample
+python benchmarks/metrics_coverage.py --study few-cases  # AUCs near 1 (target: 93% or more)
+python benchmarks/metrics_coverage.py --study rare --subjects 400  # the same, over landmarks
 
 The cohorts have constant hazards, or come from either joint model with onsets seen exactly. To
 study others, pass `coverage` a function with the signature of `competing_risks`.
 """
 
 import argparse
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import jmjax as jm
-from jmjax import datasets, predictions
+from jmjax import datasets, metrics, predictions
 from jmjax.metrics import landmark_accuracy
 
 LANDMARKS, HORIZON = (0, 2, 4, 6, 8), 5
 KEYS = ["model", "metric", "horizon", "landmark"]
 POPULATION = 100_000
+STUDIES = ["cohorts", "weights", "few-cases", "rare"]
 
 
-def competing_risks(rng, n, censored):
+def competing_risks(rng, n, censored, onset_rate=0.03, strength=1):
     """One replicate's (risks, outcomes): constant hazards given two covariates, and late entry.
 
     One model knows the covariates. The other measures them with new error at each landmark.
     """
 
     def hazards(x):
-        return 0.03 * np.exp(0.8 * x[0] + 0.5 * x[1]), 0.04 * np.exp(0.4 * x[0])
+        return onset_rate * np.exp(strength * (0.8 * x[0] + 0.5 * x[1])), 0.04 * np.exp(0.4 * x[0])
 
     def risk_table(error_sd):
         tables = []
@@ -48,7 +54,20 @@ def competing_risks(rng, n, censored):
     outcomes = pd.DataFrame(
         {"id": range(n), "entry": entry, "time": times.min(axis=0), "status": times.argmin(axis=0)}
     )
-    return {"exact": risk_table(0), "noisy": risk_table(0.7)}, outcomes.query("time > entry")
+    return {"exact": risk_table(0), "noisy": risk_table(0.7 / strength)}, outcomes.query(
+        "time > entry"
+    )
+
+
+def outcome_dependent(rng, n, censored, weighted=True):
+    """Of `competing_risks`, every onset, half of the deaths and a fifth of the others."""
+    risks, outcomes = competing_risks(rng, n, censored)
+    if not censored:
+        return risks, outcomes
+    chance = np.array([0.2, 1, 0.5])[outcomes["status"]]
+    if weighted:
+        outcomes = outcomes.assign(weight=1000 / chance)
+    return risks, outcomes[rng.random(len(chance)) < chance]
 
 
 class Population:
@@ -151,7 +170,7 @@ def coverage(simulate, replicates, subjects, seed=0):
         tables.append(pd.concat([result.table, gaps]).assign(replicate=replicate))
     rows = pd.concat(tables, ignore_index=True).join(truth, on=KEYS)
     # At the first visit the two scores are one, and their difference has nothing to cover.
-    rows = rows[rows["truth"] != 0].copy()
+    rows = rows[(rows["truth"] != 0) & rows["estimate"].notna()].copy()
     rows["in_interval"] = rows["truth"].between(rows["lower"], rows["upper"])
     rows["in_band"] = rows["truth"].between(rows["band_lower"], rows["band_upper"])
 
@@ -159,7 +178,59 @@ def coverage(simulate, replicates, subjects, seed=0):
     intervals = rows.groupby(KEYS)["in_interval"].mean().unstack()
     bands = rows.groupby([*curve, "replicate"])["in_band"].all().groupby(curve).mean()
     sizes = rows.groupby("landmark")[["n_at_risk", "n_cases"]].mean().T
-    return 100 * intervals.assign(band=bands), sizes
+    bias = (rows["estimate"] - rows["truth"]).groupby([rows[key] for key in KEYS]).mean()
+    return 100 * intervals.assign(band=bands), sizes, bias.unstack()
+
+
+def report(name, simulate, replicates, subjects):
+    percent, sizes, bias = coverage(simulate, replicates, subjects)
+    print(name, sizes.round().to_string(), percent.round(1).to_string(), sep="\n\n")
+    print("\nLargest bias:", bias.abs().max(axis=1).groupby("metric").max().round(4).to_dict())
+    outside = ((percent < 93) | (percent > 97)).to_numpy()
+    print(f"{outside.sum()} of {percent.count().sum()} outside 93-97%.\n", flush=True)
+
+
+def case_scores(shape, noise, auc):
+    """Cases' scores with this AUC against standard normal controls, from standard normal noise."""
+    if shape == "missed":  # most cases stand far out, and the rest look like controls
+        is_missed = noise[1] < ndtri(2 * (1 - auc))
+        return noise[0] + 20 * ~is_missed
+    spread = {"equal": 1, "spread": 2}[shape]
+    return spread * noise[0] + ndtri(auc) * np.hypot(1, spread)
+
+
+def few_cases(replicates, n_controls=200, seed=0):
+    """Coverage for an AUC, and for its lead of 0.02 over a correlated score. A fifth are lost."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    shapes = ["equal", "spread", "missed"]
+    for shape, auc, n_cases in product(shapes, [0.9, 0.95, 0.99], [3, 5, 10, 20]):
+        n = n_cases + n_controls
+        status = (np.arange(n) < n_cases) * 1
+        for _ in range(replicates):
+            onset = np.where(status, rng.uniform(0, HORIZON, n), np.inf)
+            lost = rng.exponential(4.5 * HORIZON, n)
+            outcome = np.minimum(onset, lost), status * (onset < lost), HORIZON
+            noise = rng.standard_normal((2, n))
+            other_noise = 0.7 * noise + np.sqrt(1 - 0.7**2) * rng.standard_normal((2, n))
+            better, worse = (
+                metrics.auc(np.where(status, case_scores(shape, x, truth), x[0]), *outcome)
+                for x, truth in [(noise, auc), (other_noise, auc - 0.02)]
+            )
+            if better.reason:
+                continue
+            gap = metrics.difference(better, worse)
+            rows.append(
+                {
+                    "shape": shape,
+                    "auc": auc,
+                    "cases": n_cases,
+                    "interval": 100 * (better.lower <= auc <= better.upper),
+                    "difference": 100 * (gap.lower <= 0.02 <= gap.upper),
+                    "lower limit": better.lower,
+                }
+            )
+    return pd.DataFrame(rows).groupby(["shape", "auc", "cases"]).mean().unstack()
 
 
 if __name__ == "__main__":
@@ -167,10 +238,18 @@ if __name__ == "__main__":
     parser.add_argument("--replicates", type=int, default=2000)
     parser.add_argument("--subjects", type=int, default=3000)
     parser.add_argument("--cohorts", nargs="+", choices=COHORTS, default=list(COHORTS))
+    parser.add_argument("--study", choices=STUDIES, default="cohorts")
     options = parser.parse_args()
-    for name in options.cohorts:
-        percent, sizes = coverage(COHORTS[name](), options.replicates, options.subjects)
-        print(name, sizes.round().to_string(), percent.round(1).to_string(), sep="\n\n")
-        outside = ((percent < 93) | (percent > 97)).to_numpy()
-        print(f"\n{outside.sum()} of {percent.count().sum()} outside 93-97%.\n", flush=True)
+    if options.study == "few-cases":
+        print(few_cases(options.replicates).round(2).to_string())
+    elif options.study == "rare":
+        rare = partial(competing_risks, onset_rate=0.0005, strength=3)
+        report("rare", rare, options.replicates, options.subjects)
+    elif options.study == "weights":
+        report("weighted", outcome_dependent, options.replicates, options.subjects)
+        ignored = partial(outcome_dependent, weighted=False)
+        report("weights ignored", ignored, options.replicates // 10, options.subjects)
+    else:
+        for name in options.cohorts:
+            report(name, COHORTS[name](), options.replicates, options.subjects)
     print(f"Monte Carlo standard error: {np.sqrt(95 * 5 / options.replicates):.2f} points.")

@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jmjax.data.codes import Genuine, checked_genuine
 from jmjax.errors import DataError, ModelError, first_few
+from jmjax.metrics.plausibility import refuse_codes, warn_of_two_units
+from jmjax.metrics.weights import Weights
+from jmjax.metrics.window import Window
 from jmjax.results.base import normal_quantile
 
 
@@ -65,10 +69,38 @@ def check_options(cause: int, level: float) -> None:
     normal_quantile(level)
 
 
-def checked_arrays(
-    risk: ArrayLike, time: ArrayLike, status: ArrayLike, horizon: float, cause: int, level: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Risk, time and status as float vectors of one length, with the options checked too."""
+def checked_weights(
+    weights: ArrayLike | None, counts: ArrayLike | None, n_rows: int, ids: pd.Index | None = None
+) -> Weights:
+    """Sampling weights or counts, of which at most one is given."""
+    if weights is not None and counts is not None:
+        raise ModelError("Give either sampling weights or counts of identical subjects.")
+    given, name = (weights, "weight") if counts is None else (counts, "count")
+    if given is None:
+        return Weights.equal(n_rows)
+    values = finite(given, name, ids)
+    if len(values) != n_rows:
+        raise DataError(f"There are {len(values)} {name}s for {n_rows} subjects.")
+    refuse(values <= 0, f"{name} must be positive; leave out subjects who have none", ids)
+    if counts is not None:
+        return Weights(np.ones(n_rows), values)
+    return Weights(values / values.max(initial=0), np.ones(n_rows))
+
+
+def checked_sample(
+    risk: ArrayLike,
+    time: ArrayLike,
+    status: ArrayLike,
+    horizon: float,
+    *,
+    cause: int,
+    level: float,
+    weights: ArrayLike | None,
+    counts: ArrayLike | None,
+    genuine: Genuine | None,
+    needs_probabilities: bool,
+) -> tuple[np.ndarray, Window]:
+    """The risks as floats, and the window of the outcomes, with the options checked too."""
     check_horizon(horizon)
     check_options(cause, level)
     risk, time, status = finite(risk, "risk"), finite(time, "time"), status_codes(status)
@@ -78,4 +110,11 @@ def checked_arrays(
             f"but have {len(risk)}, {len(time)} and {len(status)} values."
         )
     refuse(time < 0, "time is negative; count it from the moment of prediction")
-    return risk, time, status
+    if needs_probabilities:
+        check_probabilities(risk, "risk")
+    genuine = checked_genuine(genuine)
+    refuse_codes({"risk": risk, "time": time, "status": status}, cause, genuine)
+    window = Window(time, status, horizon, cause, checked_weights(weights, counts, len(risk)))
+    if genuine.get("time") is not True:
+        warn_of_two_units(window, risk if needs_probabilities else None, stacklevel=3)
+    return risk, window

@@ -1,4 +1,6 @@
-"""Standard errors, confidence limits and simultaneous bands from influence values."""
+"""Confidence limits and simultaneous bands from influence values."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,39 +8,59 @@ from jmjax.predictions.intervals import PROBABILITY, limits_within
 from jmjax.results.base import normal_quantile
 
 BAND_DRAWS = 20_000  # leaves a Monte Carlo error of about 0.01 on a 95% critical value
+ROUNDING = 1e-11  # influence values under this share of the estimate are floating-point noise
 
 
-def standard_error(influence: np.ndarray) -> float:
-    """The standard deviation of the influence values over the root of their number."""
-    n = len(influence)
-    return float(influence.std(ddof=1) / np.sqrt(n)) if n > 1 else np.nan
+class Limits(NamedTuple):
+    """The ends of an interval."""
+
+    lower: float
+    upper: float
+
+    def widened_to(self, other: "Limits") -> "Limits":
+        """The shortest interval that holds both."""
+        return Limits(min(other.lower, self.lower), max(other.upper, self.upper))
 
 
-def simultaneous_critical_value(influence: np.ndarray, level: float, seed: int) -> float:
+def without_rounding(influence: np.ndarray, estimate: float) -> np.ndarray:
+    """Read-only influence values, which are exactly 0 if only rounding sets them apart."""
+    if np.abs(influence).max(initial=0) <= ROUNDING * estimate:
+        influence = np.zeros_like(influence)
+    influence.flags.writeable = False
+    return influence
+
+
+def simultaneous_critical_value(
+    influence: np.ndarray, level: float, seed: int, n_independent: int = 0
+) -> float:
     """The quantile of ``max |Z|``, with Z normal and correlated as the rows of `influence` are.
 
     That is the law which Gaussian multipliers on the subjects give (Blanche et al., 2015),
-    without a draw for every subject. Rows that are NaN or all zero have no part in it.
+    without a draw for every subject. Rows that are NaN or all zero have no part in it. Z has
+    `n_independent` more elements, for estimates whose correlation the sample cannot show.
     """
     pointwise = normal_quantile(level)
-    varying = influence[np.linalg.norm(influence, axis=1) > 0]
-    if len(varying) < 2:
+    lengths = np.linalg.norm(influence, axis=1)
+    varying = influence[lengths > 0] / lengths[lengths > 0, None]
+    correlation = np.eye(len(varying) + n_independent)
+    correlation[: len(varying), : len(varying)] = varying @ varying.T
+    if len(correlation) < 2:
         return pointwise
     # The symmetric root exists for a singular matrix too, and is unique, so a seed gives the
     # same band whatever signs the eigenvectors come with.
-    values, vectors = np.linalg.eigh(np.corrcoef(varying))
+    values, vectors = np.linalg.eigh(correlation)
     root = vectors * np.sqrt(values.clip(0)) @ vectors.T
-    draws = root @ np.random.default_rng(seed).standard_normal((len(varying), BAND_DRAWS))
+    draws = root @ np.random.default_rng(seed).standard_normal((len(root), BAND_DRAWS))
     return max(pointwise, float(np.quantile(np.abs(draws).max(axis=0), level)))
 
 
-def probability_limits(estimate: float, se: float, critical: float) -> tuple[float, float]:
+def probability_limits(estimate: float, se: float, critical: float) -> Limits:
     """Limits that are symmetric on the logit scale, and so stay between 0 and 1."""
     lower, upper = limits_within(np.asarray(estimate), np.asarray(critical * se), *PROBABILITY)
-    return float(lower), float(upper)
+    return Limits(float(lower), float(upper))
 
 
-def difference_limits(estimate: float, se: float, critical: float) -> tuple[float, float]:
+def difference_limits(estimate: float, se: float, critical: float) -> Limits:
     """Symmetric limits for a difference of two probabilities, cut at -1 and 1."""
     lower, upper = np.clip([estimate - critical * se, estimate + critical * se], -1, 1)
-    return float(lower), float(upper)
+    return Limits(float(lower), float(upper))

@@ -6,15 +6,14 @@ from itertools import combinations, groupby
 import numpy as np
 import pandas as pd
 
+from jmjax.data.codes import Genuine, checked_genuine
+from jmjax.metrics.differences import difference
 from jmjax.metrics.inputs import check_options
-from jmjax.metrics.intervals import (
-    difference_limits,
-    probability_limits,
-    simultaneous_critical_value,
-)
-from jmjax.metrics.measures import METRICS, difference, measure
+from jmjax.metrics.intervals import simultaneous_critical_value
+from jmjax.metrics.measures import METRICS, measure
 from jmjax.metrics.results import Accuracy, Difference, Measure
 from jmjax.metrics.samples import Sample, landmark_samples
+from jmjax.metrics.tables import read_outcomes
 
 FIGURES = ["landmark", "horizon", "metric", "estimate", "se", "lower", "upper"]
 BAND = ["band_lower", "band_upper"]
@@ -27,6 +26,7 @@ def landmark_accuracy(
     cause: int = 1,
     level: float = 0.95,
     seed: int = 0,
+    genuine: Genuine | None = None,
 ) -> Accuracy:
     """AUC and Brier score of any models' risks at each landmark, and their paired differences.
 
@@ -42,22 +42,28 @@ def landmark_accuracy(
     risks : mapping from model name to DataFrame
         Columns id, landmark, horizon, risk. For landmarks counted from each subject's entry,
         add `start`: that landmark on the outcomes' time scale. Everyone at risk needs a row in
-        every model; other rows are ignored.
+        every model; other rows are ignored. Tables may be pandas, polars or Arrow.
     outcomes : DataFrame
         One row a subject: id, entry, time, status (0 for censored, otherwise the event's code).
+        A column `weight` holds sampling weights, or `count` the numbers of identical subjects.
     cause : int
         The code of the predicted event. Other codes compete.
     level : float
         The confidence of intervals and bands.
     seed : int
         For the simulation of c. Nothing else is random.
+    genuine : mapping, optional
+        As in `auc`, for the outcomes' "entry", "time" and "status".
 
     Returns
     -------
     Accuracy
     """
     check_options(cause, level)
-    return score_samples(landmark_samples(risks, outcomes, cause), level, seed)
+    genuine = checked_genuine(genuine)
+    seen = read_outcomes(outcomes, cause, genuine)
+    samples = landmark_samples(risks, seen, cause, check_units=genuine.get("time") is not True)
+    return score_samples(samples, level, seed)
 
 
 def score_samples(all_samples: Iterable[Sample], level: float, seed: int) -> Accuracy:
@@ -90,9 +96,9 @@ def _rows(
     # A subject who is not at risk at a landmark has no influence there.
     influence = np.zeros((len(samples), len(samples[0].at_risk)))
     for row, result, sample in zip(influence, curve, samples, strict=True):
-        row[sample.at_risk] = result.influence
-    critical = simultaneous_critical_value(influence, level, seed)
+        row[sample.at_risk] = result.influence * np.sqrt(sample.window.weights.copies)
+    n_without_spread = sum(x.lower < x.upper and not x.influence.any() for x in curve)
+    critical = simultaneous_critical_value(influence, level, seed, n_without_spread)
     for result, sample in zip(curve, samples, strict=True):
-        limits = probability_limits if isinstance(result, Measure) else difference_limits
-        band = dict(zip(BAND, limits(result.estimate, result.se, critical), strict=True))
+        band = dict(zip(BAND, result._uncertainty.limits(critical), strict=True))
         yield {"landmark": sample.landmark, "horizon": sample.horizon, **vars(result), **band}

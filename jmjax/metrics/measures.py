@@ -1,14 +1,16 @@
-"""AUC and Brier score at one horizon, and their paired differences."""
+"""AUC and Brier score at one horizon."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jmjax.errors import DataError
-from jmjax.metrics.inputs import check_probabilities, checked_arrays
-from jmjax.metrics.intervals import difference_limits, probability_limits, standard_error
-from jmjax.metrics.results import Difference, Measure
+from jmjax.data.codes import Genuine
+from jmjax.metrics.inputs import checked_sample
+from jmjax.metrics.intervals import without_rounding
+from jmjax.metrics.results import Measure
+from jmjax.metrics.small_samples import FEW, ScoreInterval, UnseenShare
+from jmjax.metrics.uncertainty import Uncertainty
 from jmjax.metrics.window import Window
 from jmjax.results.base import normal_quantile
 
@@ -21,6 +23,9 @@ def auc(
     *,
     cause: int = 1,
     level: float = 0.95,
+    weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    genuine: Genuine | None = None,
 ) -> Measure:
     """The chance that a case was given a higher risk than a control.
 
@@ -30,7 +35,8 @@ def auc(
         AUC = sum_ij W_i D_i W_j (1 - D_j) [risk_i > risk_j] / sum_ij W_i D_i W_j (1 - D_j)
 
     W is 0 for those censored before the horizon and ``1 / G(min(time, horizon)-)`` for the
-    rest, with G the Kaplan-Meier probability of staying uncensored.
+    rest, with G the Kaplan-Meier probability of staying uncensored. Sampling weights or counts
+    multiply W, and enter G too.
 
     Parameters
     ----------
@@ -46,6 +52,13 @@ def auc(
         The code of the predicted event.
     level : float
         The confidence of the interval.
+    weights : array of shape (n,), optional
+        Positive sampling weights, in any unit.
+    counts : array of shape (n,), optional
+        Instead, the number of identical subjects that each row stands for.
+    genuine : mapping, optional
+        Values of "risk", "time" or "status" that are real though they look like codes for
+        missing, as in ``{"status": [9]}``. True vouches for them all, and for the time's unit.
 
     Returns
     -------
@@ -53,8 +66,19 @@ def auc(
         The standard error allows for estimating G. The figures are NaN, with a `reason`, if
         there are no cases, no controls, or nobody is followed to the horizon.
     """
-    risk, time, status = checked_arrays(risk, time, status, horizon, cause, level)
-    return measure("auc", risk, Window(time, status, horizon, cause), level)
+    risk, window = checked_sample(
+        risk,
+        time,
+        status,
+        horizon,
+        cause=cause,
+        level=level,
+        weights=weights,
+        counts=counts,
+        genuine=genuine,
+        needs_probabilities=False,
+    )
+    return measure("auc", risk, window, level)
 
 
 def brier(
@@ -65,6 +89,9 @@ def brier(
     *,
     cause: int = 1,
     level: float = 0.95,
+    weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    genuine: Genuine | None = None,
 ) -> Measure:
     """The mean squared error of predicted risks; lower is better.
 
@@ -76,7 +103,7 @@ def brier(
     ----------
     risk : array of shape (n,)
         The predicted probability of `cause` by the horizon.
-    time, status, horizon, cause, level
+    time, status, horizon, cause, level, weights, counts, genuine
         As in `auc`.
 
     Returns
@@ -84,85 +111,84 @@ def brier(
     Measure
         As in `auc`.
     """
-    risk, time, status = checked_arrays(risk, time, status, horizon, cause, level)
-    check_probabilities(risk, "risk")
-    return measure("brier", risk, Window(time, status, horizon, cause), level)
+    risk, window = checked_sample(
+        risk,
+        time,
+        status,
+        horizon,
+        cause=cause,
+        level=level,
+        weights=weights,
+        counts=counts,
+        genuine=genuine,
+        needs_probabilities=True,
+    )
+    return measure("brier", risk, window, level)
 
 
-def difference(a: Measure, b: Measure) -> Difference:
-    """Compare two models' AUCs, or Brier scores, on the same subjects.
+class _Estimate(NamedTuple):
+    """A metric's figures, and the part of the risks that they depend on."""
 
-    ::
-
-        estimate = a - b,    se = sd(influence_a - influence_b) / sqrt(n)
-
-    Parameters
-    ----------
-    a, b : Measure
-        Both from `auc` or both from `brier`, with the same time, status, horizon and cause.
-
-    Returns
-    -------
-    Difference
-        With limits at the level of `a`, and a two-sided normal p-value.
-    """
-    if a.metric != b.metric:
-        raise DataError(f"A difference needs one metric, but got {a.metric} and {b.metric}.")
-    if not (
-        np.array_equal(a._window.case, b._window.case)
-        and np.array_equal(a._window.weight, b._window.weight)
-    ):
-        raise DataError(
-            "A paired difference needs the same subjects in the same order, "
-            "with the same horizon and cause."
-        )
-    estimate, influence = a.estimate - b.estimate, a.influence - b.influence
-    influence.flags.writeable = False
-    se = standard_error(influence)
-    lower, upper = difference_limits(estimate, se, normal_quantile(a.level))
-    p = float(estimate == 0 if se == 0 else math.erfc(abs(estimate) / se / math.sqrt(2)))
-    return Difference(a.metric, estimate, se, lower, upper, a.level, p, a.reason, influence)
+    uncertainty: Uncertainty
+    influence: np.ndarray
+    scored: np.ndarray
 
 
 def measure(metric: str, risk: np.ndarray, window: Window, level: float) -> Measure:
     """One of `METRICS` for risks that are already checked."""
     if window.reason:
-        estimate, influence = np.nan, np.full(window.n, np.nan)
+        unknown = without_rounding(np.full(len(risk), np.nan), np.nan)
+        found = _Estimate(Uncertainty(np.nan, np.nan), unknown, risk)
     else:
-        estimate, influence = METRICS[metric](risk, window)
-    influence.flags.writeable = False
-    estimate = float(np.clip(estimate, 0, 1))  # the weights average 1 only up to rounding
-    se = standard_error(influence)
-    lower, upper = probability_limits(estimate, se, normal_quantile(level))
+        found = METRICS[metric](risk, window)
+    uncertainty = found.uncertainty
+    lower, upper = uncertainty.limits(normal_quantile(level))
+    n_cases = window.weights.count(window.case)
+    n_controls = window.weights.count(window.control)
+    has_lone_subject = metric == "auc" and min(n_cases, n_controls) <= 1
     return Measure(
         metric,
-        estimate,
-        se,
+        uncertainty.estimate,
+        np.nan if has_lone_subject or uncertainty.estimate in (0, 1) else uncertainty.se,
         lower,
         upper,
         level,
         n_at_risk=window.n,
-        n_cases=int(window.case.sum()),
-        n_controls=int(window.control.sum()),
-        n_censored=int(window.lost.sum()),
+        n_cases=n_cases,
+        n_controls=n_controls,
+        n_censored=window.weights.count(window.lost),
         reason=window.reason,
-        influence=influence,
+        influence=found.influence,
         _window=window,
+        _scored=found.scored,
+        _uncertainty=uncertainty,
     )
 
 
-def _auc(risk: np.ndarray, window: Window) -> tuple[float, np.ndarray]:
+def _auc(risk: np.ndarray, window: Window) -> _Estimate:
     rank = np.unique(risk, return_inverse=True)[1]
-    cases, controls = window.weight * window.case, window.weight * window.control
+    cases, controls = window.mass * window.case, window.mass * window.control
     controls_below, cases_above = _share_below(rank, controls), 1 - _share_below(rank, cases)
-    estimate = float(np.average(controls_below, weights=cases))
+    estimate = float((controls_below * cases).sum() / cases.sum())
     # To first order, the ratio of sums over pairs moves as the weighted mean of these terms.
     terms = np.where(
         window.case,
-        (controls_below - estimate) / cases.mean(),
-        (cases_above - estimate) / controls.mean(),
+        (controls_below - estimate) / cases.sum(),
+        (cases_above - estimate) / controls.sum(),
     )
-    return estimate, window.mean(terms)[1]
+    influence = without_rounding(window.mean(terms)[1], estimate)
+    se = window.weights.standard_error(influence)
+
+    n_cases = window.weights.effective_size(window.weight * window.case)
+    n_controls = window.weights.effective_size(window.weight * window.control)
+    if _are_few(min(n_cases, n_controls) * min(estimate, 1 - estimate)):
+        uncertainty = Uncertainty(estimate, se, True, ScoreInterval(n_cases, n_controls))
+        return _Estimate(uncertainty, influence, rank)
+    # A group whose risks are all tied adds nothing to the standard error.
+    groups = [(window.case, n_cases), (window.control, n_controls)]
+    tied = [size for members, size in groups if np.ptp(rank[members]) == 0]
+    least_width = UnseenShare(min(tied)) if tied else None
+    return _Estimate(Uncertainty(estimate, se, False, least_width), influence, rank)
 
 
 def _share_below(rank: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -172,8 +198,27 @@ def _share_below(rank: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return ((up_to_rank - at_rank / 2) / up_to_rank[-1])[rank]
 
 
-def _brier(risk: np.ndarray, window: Window) -> tuple[float, np.ndarray]:
-    return window.mean((window.case - risk) ** 2)
+def _brier(risk: np.ndarray, window: Window) -> _Estimate:
+    error = (window.case - risk) ** 2
+    mean, influence = window.mean(error)
+    # The masses add up to 1 only up to rounding.
+    estimate = float(min(mean / window.mass.sum(), 1))
+    influence = without_rounding(influence, estimate)
+    se = window.weights.standard_error(influence)
+
+    # Set the errors' spread against that of one subject whom the boldest risk gets wrong.
+    worst = max(risk.max(), 1 - risk.min()) ** 2 if se > 0 else 1.0
+    best = (1 - np.sqrt(worst)) ** 2
+    spread = (window.weights.copies * ~window.lost * (error - estimate) ** 2).sum()
+    if se > 0 and not _are_few(spread / max(worst - estimate, estimate - best) ** 2):
+        return _Estimate(Uncertainty(estimate, se), influence, risk)
+    least_width = UnseenShare(window.n_known, best, worst)
+    return _Estimate(Uncertainty(estimate, se, True, least_width), influence, risk)
+
+
+def _are_few(errors: float) -> bool:
+    """Rounding must not decide: whole numbers of errors are common."""
+    return bool(errors < FEW - 1e-9)
 
 
 METRICS = {"auc": _auc, "brier": _brier}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from jmjax.metrics.uncertainty import PairedUncertainty, Uncertainty
 from jmjax.metrics.window import Window
 
 
@@ -16,13 +17,17 @@ class Measure:
     ----------
     metric : {"auc", "brier"}
     estimate, se, lower, upper : float
-        The limits have confidence `level` and are symmetric on the logit scale.
+        The limits have confidence `level` and are symmetric on the logit scale, but wider where
+        the sample has few errors. `se` is NaN for an estimate of exactly 0 or 1, and for an AUC
+        from a single case or control.
     n_at_risk, n_cases, n_controls, n_censored : int
-        All subjects, and their split. The censored are those lost before the horizon.
+        All subjects, and their split. The censored are those lost before the horizon. Counts
+        enter these numbers, and sampling weights do not.
     reason : str
         Why the figures are NaN; empty if they are not.
-    influence : ndarray of shape (n_at_risk,)
+    influence : ndarray of shape (n,)
         Each subject's influence value, in the order given: ``se = sd(influence) / sqrt(n)``.
+        It includes their sampling weight. With counts, it is that of one copy.
     """
 
     metric: str
@@ -31,21 +36,23 @@ class Measure:
     lower: float
     upper: float
     level: float
-    n_at_risk: int
-    n_cases: int
-    n_controls: int
-    n_censored: int
+    n_at_risk: float
+    n_cases: float
+    n_controls: float
+    n_censored: float
     reason: str
     influence: np.ndarray = field(repr=False)
     _window: Window = field(repr=False)
+    _scored: np.ndarray = field(repr=False)
+    _uncertainty: Uncertainty = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Difference:
     """One measure minus another on the same subjects.
 
-    The attributes are as in `Measure`, but the limits are symmetric about the estimate, and `p`
-    is the two-sided p-value for no difference.
+    The attributes are as in `Measure`, but the usual limits are symmetric about the estimate, and
+    `p` is the two-sided p-value for no difference.
     """
 
     metric: str
@@ -57,6 +64,7 @@ class Difference:
     p: float
     reason: str
     influence: np.ndarray = field(repr=False)
+    _uncertainty: PairedUncertainty = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

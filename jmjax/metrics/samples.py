@@ -7,14 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jmjax.errors import DataError
-from jmjax.metrics.inputs import (
-    check_horizon,
-    check_probabilities,
-    finite,
-    numbers,
-    refuse,
-    status_codes,
-)
+from jmjax.metrics.inputs import check_horizon, check_probabilities, refuse
+from jmjax.metrics.plausibility import warn_of_two_units
+from jmjax.metrics.tables import Outcomes, line_up
 from jmjax.metrics.window import Window
 from jmjax.predictions.inputs import ROUNDING
 
@@ -32,19 +27,18 @@ class Sample:
 
 def landmark_samples(
     risks: Mapping[str, pd.DataFrame],
-    outcomes: pd.DataFrame,
+    outcomes: Outcomes,
     cause: int,
     windows: Iterable[tuple[float, float]] | None = None,
     since_entry: bool = False,
+    check_units: bool = True,
 ) -> Iterator[Sample]:
     """A sample for each (horizon, landmark) of `windows`, or else for each that any model has.
 
     With `since_entry`, landmarks count from entry whatever the tables' ``start`` says.
     """
-    if not isinstance(risks, Mapping) or not risks:
-        raise DataError('risks must map names to tables, such as {"my model": table}.')
-    ids, entry, time, status = _read_outcomes(outcomes)
-    by_model = {model: _read_risks(model, table, ids) for model, table in risks.items()}
+    by_model, outcomes = line_up(risks, outcomes)
+    ids, entry, time = outcomes.ids, outcomes.entry, outcomes.time
     absent = np.full((2, len(ids)), np.nan)
 
     if windows is None:
@@ -74,52 +68,12 @@ def landmark_samples(
             check_probabilities(risk, f"The risk of model {model!r} {place}", sample_ids)
 
         residual = _restore_ties(np.append((time - start)[at_risk], horizon), tolerance)
-        window = Window(residual[:-1], status[at_risk], residual[-1], cause)
+        weights = outcomes.weights.take(at_risk)
+        window = Window(residual[:-1], outcomes.status[at_risk], residual[-1], cause, weights)
+        if check_units:
+            for risk in sample_risks.values():
+                warn_of_two_units(window, risk, stacklevel=4)
         yield Sample(landmark, horizon, at_risk, window, sample_risks)
-
-
-def _check_table(table: pd.DataFrame, name: str, columns: list[str]) -> None:
-    if not isinstance(table, pd.DataFrame):
-        raise DataError(f"{name} must be a DataFrame, not {type(table).__name__}.")
-    if missing := [column for column in columns if column not in table]:
-        raise DataError(f"{name} lacks {', '.join(missing)}. It needs {', '.join(columns)}.")
-
-
-def _read_outcomes(outcomes: pd.DataFrame) -> tuple[pd.Index, np.ndarray, np.ndarray, np.ndarray]:
-    _check_table(outcomes, "outcomes", ["id", "entry", "time", "status"])
-    if outcomes.empty:
-        raise DataError("outcomes has no rows.")
-    ids = pd.Index(outcomes["id"])
-    refuse(ids.isna(), "id is missing in outcomes")
-    refuse(ids.duplicated(), "outcomes must have one row a subject, but repeats some", ids)
-    entry, time = finite(outcomes["entry"], "entry", ids), finite(outcomes["time"], "time", ids)
-    refuse(time < entry, "time is before entry; both must be on one scale", ids)
-    return ids, entry, time, status_codes(outcomes["status"], ids)
-
-
-def _read_risks(
-    model: str, table: pd.DataFrame, ids: pd.Index
-) -> dict[tuple[float, float], np.ndarray]:
-    """By (horizon, landmark), the start and risk of each of `ids`: NaN where there is no row."""
-    name = f"model {model!r}"
-    _check_table(table, f"The table of {name}", ["id", "landmark", "horizon", "risk"])
-    row_ids = pd.Index(table["id"])
-    keys = {key: finite(table[key], f"{key} of {name}", row_ids) for key in ("horizon", "landmark")}
-    start = numbers(table.get("start", keys["landmark"]), f"start of {name}")
-    refuse(np.isinf(start), f"start of {name} is infinite", row_ids)
-    values = np.stack([start, numbers(table["risk"], f"risk of {name}")])
-    subject = ids.get_indexer(row_ids)
-
-    by_window = {}
-    for (horizon, landmark), rows in pd.DataFrame(keys).groupby(list(keys)).indices.items():
-        known = rows[subject[rows] >= 0]
-        repeated = np.bincount(subject[known], minlength=len(ids)) > 1
-        problem = f"The table of {name} repeats rows at landmark {landmark:g}, horizon {horizon:g}"
-        refuse(repeated, problem, ids)
-        aligned = np.full((2, len(ids)), np.nan)
-        aligned[:, subject[known]] = values[:, known]
-        by_window[horizon, landmark] = aligned
-    return by_window
 
 
 def _common_start(starts: np.ndarray, landmark: float, entry: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from jmjax.metrics.weights import Weights
+
 
 class Window:
     """Outcomes up to a horizon, with inverse Kaplan-Meier censoring weights.
@@ -9,11 +11,18 @@ class Window:
     Events come before censorings at tied times. So someone censored exactly at the horizon is
     known to be event-free through it, and everyone whose outcome is known has the weight
     ``1 / G(min(time, horizon)-)``. Unlike ``1 / G(horizon)``, that exists when a study closes at
-    the horizon.
+    the horizon. `mass` is that weight times the row's own, scaled to a sum of 1.
     """
 
-    def __init__(self, time: np.ndarray, status: np.ndarray, horizon: float, cause: int) -> None:
-        self.n = len(time)
+    def __init__(
+        self, time: np.ndarray, status: np.ndarray, horizon: float, cause: int, weights: Weights
+    ) -> None:
+        self.time = time
+        self.status = status
+        self.horizon = horizon
+        self.cause = cause
+        self.weights = weights
+        self.n = weights.count()
         self.lost = (status == 0) & (time < horizon)
         self.case = (status == cause) & (time <= horizon)
         self.control = ~self.lost & ~self.case
@@ -22,11 +31,34 @@ class Window:
 
         distinct, self._step = np.unique(np.minimum(time, horizon), return_inverse=True)
         self._n_steps = len(distinct)
-        self._n_later = self._sum_later(np.ones(self.n))
-        n_lost = np.bincount(self._step, self.lost, self._n_steps)
-        self._hazard = n_lost / np.maximum(n_lost + self._n_later, 1)
+        own_mass = weights.mass
+        share = own_mass / own_mass.sum()
+        self._relative_weight = share * self.n / weights.copies
+        later = self._sum_later(share)
+        self._later = np.where(later > 0, later, 1)  # as a divisor
+        lost = np.bincount(self._step, share * self.lost, self._n_steps)
+        self._hazard = lost / np.where(lost > 0, lost + later, 1)
         uncensored_before = np.cumprod(np.append(1.0, 1 - self._hazard[:-1]))
         self.weight = ~self.lost / uncensored_before[self._step]
+        self.mass = self.weight * share
+
+    def among(self, rows: np.ndarray) -> "Window":
+        """The window of some rows, with their own censoring weights."""
+        weights = self.weights.take(rows)
+        return Window(self.time[rows], self.status[rows], self.horizon, self.cause, weights)
+
+    def is_same(self, other: "Window") -> bool:
+        """Whether another window has these subjects, outcomes and weights."""
+        return other is self or (
+            np.array_equal(self.case, other.case)
+            and np.array_equal(self.weights.copies, other.weights.copies)
+            and np.allclose(self.mass, other.mass, rtol=1e-9, atol=0)
+        )
+
+    @property
+    def n_known(self) -> float:
+        """The effective number of subjects whose outcome is known."""
+        return self.weights.effective_size(~self.lost)
 
     @property
     def reason(self) -> str:
@@ -45,17 +77,18 @@ class Window:
         The influence is ``W_i v_i - mean + integral Q(u) dM_i(u)``, where the integral allows
         for estimating G: M_i is the censoring martingale, and Q(u) the mean of ``W v`` among
         those followed past u. It is the exact derivative of the estimate, ties included.
+        A sampling weight, scaled to a mean of 1, multiplies it.
         """
-        weighted = self.weight * values
-        estimate = float(weighted.mean())
-        mean_later = self._sum_later(weighted) / np.maximum(self._n_later, 1)
+        weighted = self.mass * values
+        estimate = float(weighted.sum())
+        mean_later = self._sum_later(weighted) / self._later
         expected = mean_later * self._hazard
         expected_before = np.cumsum(expected) - expected
         # Only the censored are still at risk of censoring at their own time.
         martingale = self.lost * (mean_later - expected)[self._step] - expected_before[self._step]
-        return estimate, weighted - estimate + martingale
+        return estimate, (self.weight * values - estimate + martingale) * self._relative_weight
 
     def _sum_later(self, values: np.ndarray) -> np.ndarray:
         """At each distinct time, the sum over the subjects followed past it."""
         at_time = np.bincount(self._step, values, self._n_steps)
-        return np.cumsum(at_time[::-1])[::-1] - at_time
+        return np.append(np.cumsum(at_time[:0:-1])[::-1], 0.0)

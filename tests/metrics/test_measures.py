@@ -88,8 +88,8 @@ def test_perfect_risks_stay_in_range():
     _, time, status = cohort(0)
     data = (time <= HORIZON) & (status == 1), time, status, HORIZON
     best, least = auc(*data), brier(*data)
-    assert (best.lower, best.estimate, best.upper) == (1, 1, 1)
-    assert (least.lower, least.estimate, least.upper) == (0, 0, 0)
+    assert 0 < best.lower < best.estimate == best.upper == 1
+    assert 0 == least.lower == least.estimate < least.upper < 1
 
 
 def test_uncensored_events_all_before_the_horizon_are_scored():

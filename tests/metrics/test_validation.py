@@ -64,13 +64,47 @@ def test_a_table_that_lacks_a_landmark_is_refused():
         metrics.accuracy({"table": risks}, small.cohort(), [76, 78], 5)
 
 
-def test_accuracy_says_that_it_ignores_weights():
-    subjects, outcome = small.cohort().subjects.assign(w=2), small.cohort().columns.outcome
-    cohort = jm.Cohort(
-        small.cohort().visits, subjects, id="id", time="age", outcome=outcome, weights="w"
+def weighted(**role):
+    """The small cohort, with a column w of 1, 2 or 3."""
+    plain = small.cohort()
+    subjects = plain.subjects.assign(w=np.random.default_rng(0).integers(1, 4, len(plain)))
+    outcome = plain.columns.outcome
+    return jm.Cohort(plain.visits, subjects, id="id", time="age", outcome=outcome, **role)
+
+
+def assert_same_accuracy(result, expected, tolerance=1e-9):
+    pd.testing.assert_frame_equal(result.table, expected.table, rtol=tolerance)
+    pd.testing.assert_frame_equal(result.differences, expected.differences, rtol=tolerance)
+
+
+@pytest.mark.filterwarnings("error::jmjax.errors.FitWarning")
+def test_accuracy_uses_the_cohorts_weights():
+    cohort = weighted(weights="w")
+    risks = predictions.risk(small.fit(), cohort, 76, 5, intervals=None)
+    rows = risks.merge(cohort.subjects)
+    expected = metrics.auc(rows["risk"], rows["end"] - 76, rows["status"], 5, weights=rows["w"])
+    found = metrics.accuracy(small.fit(), cohort, 76, 5).table.iloc[0]
+    assert (found["estimate"], found["se"]) == approx((expected.estimate, expected.se))
+    assert list(metrics.outcomes(cohort))[4:] == ["weight"]
+    assert list(metrics.outcomes(weighted(counts="w")))[4:] == ["count"]
+    assert list(metrics.outcomes(small.cohort()))[4:] == []
+
+
+def test_a_counted_cohort_is_scored_as_the_repeated_one():
+    cohort = weighted(counts="w")
+    assert_same_accuracy(
+        metrics.accuracy(small.fit(), cohort, [76, 78], 5),
+        metrics.accuracy(small.fit(), cohort.expanded(), [76, 78], 5),
     )
-    with pytest.warns(FitWarning, match="weight"):
-        metrics.accuracy(small.fit(), cohort, 76, 5)
+
+
+def test_accuracy_takes_a_polars_table():
+    polars = pytest.importorskip("polars")
+    risks = predictions.risk(small.fit(), small.cohort(), 76, 5, intervals=None)
+    assert_same_accuracy(
+        metrics.accuracy(polars.from_pandas(risks), small.cohort(), 76, 5),
+        metrics.accuracy(risks, small.cohort(), 76, 5),
+    )
 
 
 @pytest.fixture
@@ -99,6 +133,25 @@ def test_nobody_is_predicted_by_a_fit_that_saw_them(fits):
     models = {"all": small.fit(), "held out": table}
     gaps = metrics.accuracy(models, cohort, [0, 2], 5, since_entry=True).differences
     assert (gaps.query("metric == 'brier'")["estimate"] > 0).all()  # a fit flatters its own data
+
+
+def test_counts_are_cross_validated_as_the_repeated_cohort(fits):
+    counted = weighted(counts="w")
+    results = []
+    for cohort in counted.expanded(), counted:
+        table = metrics.cross_validate(small.MODEL, cohort, [76, 78], 5, folds=2)
+        results.append(metrics.accuracy({"all": small.fit(), "cv": table}, cohort, [76, 78], 5))
+    assert_same_accuracy(*results, tolerance=1e-4)
+    with pytest.raises(DataError, match="do not add up"):
+        metrics.accuracy({"a": table, "b": table.assign(fold=3 - table["fold"])}, counted, 76, 5)
+
+
+def test_folds_are_fitted_with_their_sampling_weights(fits):
+    table = metrics.cross_validate(small.MODEL, weighted(weights="w"), 76, 5, folds=2)
+    assert "count" not in table and len(fits) == 2
+    for fit in fits:
+        assert fit.cohort.has_sampling_weights
+        assert fit.cohort.weights == approx(fit.cohort.subjects["w"].to_numpy())
 
 
 def test_a_failed_fold_is_reported_and_loses_no_other(fits, monkeypatch):
