@@ -77,14 +77,14 @@ def checked_weights(
         raise ModelError("Give either sampling weights or counts of identical subjects.")
     given, name = (weights, "weight") if counts is None else (counts, "count")
     if given is None:
-        return Weights.equal(n_rows)
+        return Weights(n_rows)
     values = finite(given, name, ids)
     if len(values) != n_rows:
         raise DataError(f"There are {len(values)} {name}s for {n_rows} subjects.")
     refuse(values <= 0, f"{name} must be positive; leave out subjects who have none", ids)
     if counts is not None:
-        return Weights(np.ones(n_rows), values)
-    return Weights(values / values.max(initial=0), np.ones(n_rows))
+        return Weights(n_rows, counts=values)
+    return Weights(n_rows, sampling=values / values.max(initial=0))
 
 
 def checked_sample(

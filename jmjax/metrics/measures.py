@@ -173,8 +173,8 @@ def _auc(risk: np.ndarray, window: Window) -> _Estimate:
     # To first order, the ratio of sums over pairs moves as the weighted mean of these terms.
     terms = np.where(
         window.case,
-        (controls_below - estimate) / cases.sum(),
-        (cases_above - estimate) / controls.sum(),
+        (controls_below - estimate) * (window.n / cases.sum()),
+        (cases_above - estimate) * (window.n / controls.sum()),
     )
     influence = without_rounding(window.mean(terms)[1], estimate)
     se = window.weights.standard_error(influence)
@@ -186,9 +186,13 @@ def _auc(risk: np.ndarray, window: Window) -> _Estimate:
         return _Estimate(uncertainty, influence, rank)
     # A group whose risks are all tied adds nothing to the standard error.
     groups = [(window.case, n_cases), (window.control, n_controls)]
-    tied = [size for members, size in groups if np.ptp(rank[members]) == 0]
+    tied = [size for members, size in groups if _are_tied(rank, members)]
     least_width = UnseenShare(min(tied)) if tied else None
     return _Estimate(Uncertainty(estimate, se, False, least_width), influence, rank)
+
+
+def _are_tied(rank: np.ndarray, members: np.ndarray) -> bool:
+    return not (members & (rank != rank[members.argmax()])).any()
 
 
 def _share_below(rank: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -201,15 +205,14 @@ def _share_below(rank: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def _brier(risk: np.ndarray, window: Window) -> _Estimate:
     error = (window.case - risk) ** 2
     mean, influence = window.mean(error)
-    # The masses add up to 1 only up to rounding.
-    estimate = float(min(mean / window.mass.sum(), 1))
+    estimate = min(mean, 1.0)  # whatever the rounding
     influence = without_rounding(influence, estimate)
     se = window.weights.standard_error(influence)
 
     # Set the errors' spread against that of one subject whom the boldest risk gets wrong.
     worst = max(risk.max(), 1 - risk.min()) ** 2 if se > 0 else 1.0
     best = (1 - np.sqrt(worst)) ** 2
-    spread = (window.weights.copies * ~window.lost * (error - estimate) ** 2).sum()
+    spread = window.weights.repeated(~window.lost * (error - estimate) ** 2).sum()
     if se > 0 and not _are_few(spread / max(worst - estimate, estimate - best) ** 2):
         return _Estimate(Uncertainty(estimate, se), influence, risk)
     least_width = UnseenShare(window.n_known, best, worst)

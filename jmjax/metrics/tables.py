@@ -84,12 +84,14 @@ def line_up(
         else:
             whole = _by_window(model, table, places[model], outcomes.ids)
             by_model[model] = {window: values[:, subject] for window, values in whole.items()}
+    sampling = outcomes.weights.sampling
+    counts = parts["count"].to_numpy()
     return by_model, Outcomes(
         outcomes.ids[subject],
         outcomes.entry[subject],
         outcomes.time[subject],
         outcomes.status[subject],
-        Weights(outcomes.weights.sampling[subject], parts["count"].to_numpy()),
+        Weights(len(subject), None if sampling is None else sampling[subject], counts),
     )
 
 
@@ -122,7 +124,10 @@ def _places(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
     """Each wanted id's place among `ids`, and -1 where it has none."""
     places = ids.get_indexer(pd.Index(wanted))
     lost = places < 0
-    if lost.any():
+    has_row = np.bincount(places[~lost], minlength=len(ids)) > 0
+    are_numbers = wanted.dtype.kind in "iuf" and ids.dtype.kind in "iuf"
+    # Matching other spellings is slow, and needless for rows that are merely surplus.
+    if lost.any() and not has_row.all() and not are_numbers:
         which, distinct = pd.factorize(wanted[lost], use_na_sentinel=False)
         places[lost] = places_of_ids(np.asarray(distinct), ids.to_numpy())[which]
     return places

@@ -11,7 +11,7 @@ class Window:
     Events come before censorings at tied times. So someone censored exactly at the horizon is
     known to be event-free through it, and everyone whose outcome is known has the weight
     ``1 / G(min(time, horizon)-)``. Unlike ``1 / G(horizon)``, that exists when a study closes at
-    the horizon. `mass` is that weight times the row's own, scaled to a sum of 1.
+    the horizon. `mass` is that weight times the row's own, and adds up to `n`.
     """
 
     def __init__(
@@ -29,18 +29,15 @@ class Window:
         # Without losses every outcome is known, even if all came before the horizon.
         self.beyond_follow_up = bool(self.lost.any() and time.max() < horizon)
 
-        distinct, self._step = np.unique(np.minimum(time, horizon), return_inverse=True)
-        self._n_steps = len(distinct)
-        own_mass = weights.mass
-        share = own_mass / own_mass.sum()
-        self._relative_weight = share * self.n / weights.copies
-        later = self._sum_later(share)
+        self._step, self._n_steps = _steps(time, self.lost)
+        own_mass = weights.repeated(weights.weighted(np.ones(len(time))))
+        later = self._sum_later(own_mass)
         self._later = np.where(later > 0, later, 1)  # as a divisor
-        lost = np.bincount(self._step, share * self.lost, self._n_steps)
+        lost = np.bincount(self._step, own_mass * self.lost, self._n_steps)
         self._hazard = lost / np.where(lost > 0, lost + later, 1)
         uncensored_before = np.cumprod(np.append(1.0, 1 - self._hazard[:-1]))
         self.weight = ~self.lost / uncensored_before[self._step]
-        self.mass = self.weight * share
+        self.mass = self.weight * own_mass
 
     def among(self, rows: np.ndarray) -> "Window":
         """The window of some rows, with their own censoring weights."""
@@ -80,15 +77,25 @@ class Window:
         A sampling weight, scaled to a mean of 1, multiplies it.
         """
         weighted = self.mass * values
-        estimate = float(weighted.sum())
+        estimate = float(weighted.sum() / self.mass.sum())
         mean_later = self._sum_later(weighted) / self._later
         expected = mean_later * self._hazard
         expected_before = np.cumsum(expected) - expected
         # Only the censored are still at risk of censoring at their own time.
         martingale = self.lost * (mean_later - expected)[self._step] - expected_before[self._step]
-        return estimate, (self.weight * values - estimate + martingale) * self._relative_weight
+        return estimate, self.weights.weighted(self.weight * values - estimate + martingale)
 
     def _sum_later(self, values: np.ndarray) -> np.ndarray:
-        """At each distinct time, the sum over the subjects followed past it."""
+        """At each time of censoring, the sum over the subjects followed past it."""
         at_time = np.bincount(self._step, values, self._n_steps)
         return np.append(np.cumsum(at_time[:0:-1])[::-1], 0.0)
+
+
+def _steps(time: np.ndarray, lost: np.ndarray) -> tuple[np.ndarray, int]:
+    """How many distinct times of censoring come before each time, and one more than there are."""
+    censorings = np.unique(time[lost])
+    step = np.full(len(time), len(censorings))
+    early = np.flatnonzero(time <= censorings.max(initial=-np.inf))
+    ascending = early[np.argsort(time[early])]  # a search is much quicker in order
+    step[ascending] = np.searchsorted(censorings, time[ascending])
+    return step, len(censorings) + 1

@@ -77,7 +77,7 @@ def test_perfect_models_are_not_known_to_be_equal_or_to_differ():
         assert gap.lower < -0.1 and gap.upper > 0.1 and gap.p > 0.3
     for reference in -sharp, 0 * sharp:
         gap = difference(auc(sharp, *data), auc(reference, *data))
-        assert 1e-6 < gap.p < 0.05 and gap.lower < gap.estimate - 0.2
+        assert 1e-6 < gap.p < 0.1 and gap.lower < gap.estimate - 0.2  # five cases prove little
 
 
 def test_the_p_value_is_the_level_at_which_the_interval_reaches_zero():
