@@ -11,7 +11,7 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.data.columns import as_pandas, refuse
-from jmjax.data.outcomes import ONSET, IllnessDeath
+from jmjax.data.outcomes import ONSET, Events, IllnessDeath
 from jmjax.errors import ModelError, suggestion, warn
 from jmjax.fitting.estimate import estimate
 from jmjax.limits import check_limit
@@ -27,20 +27,26 @@ from jmjax.predictions import inputs, risk
 from jmjax.results.base import Result
 from jmjax.tasks import Failure, run_tasks
 
+DEATH_GAP_IN_YEARS = 2.0
+MOST_YEARS_TO_DIAGNOSIS = 10.0  # a longer usual wait for the next visit is in months or days
 
-def outcomes(cohort: Cohort, death_gap: float = 2.0) -> pd.DataFrame:
+
+def outcomes(cohort: Cohort, death_gap: float | None = None) -> pd.DataFrame:
     """One ``time`` and ``status`` for each ``id``, with the ``entry``.
 
     The status is 0 for censored, or else the cause's place in the outcome's causes. An
     illness-death outcome becomes: onset (1) in the middle of its interval; death (2), if under
     `death_gap` after the last healthy visit; and otherwise censoring at that visit.
+    `death_gap` is 2 unless given, and must be given if time is plainly not in years.
     A cohort with sampling weights or counts also gives a column ``weight`` or ``count``.
     """
     check_cohort(cohort)
     events = events_of(cohort)
     time, status = events.end, events.cause
     if isinstance(cohort.columns.outcome, IllnessDeath):
-        ill, dead = status == 1, events.died & (events.end - events.last_healthy < death_gap)
+        death_gap = _usual_death_gap(events) if death_gap is None else death_gap
+        ill = status == 1
+        dead = events.died & (events.end - events.last_healthy < death_gap)
         middle = (events.last_healthy + events.left) / 2
         time = np.select([ill, dead], [middle, events.end], events.last_healthy)
         status = np.select([ill, dead], [1, 2])
@@ -48,6 +54,19 @@ def outcomes(cohort: Cohort, death_gap: float = 2.0) -> pd.DataFrame:
     if cohort.weights is not None:
         table["count" if cohort.weights_are_counts else "weight"] = cohort.weights
     return table
+
+
+def _usual_death_gap(events: Events) -> float:
+    """Two years. Taken as two days, it would turn nearly every death into a censoring."""
+    waits = (events.left - events.last_healthy)[events.cause == 1]
+    waits = waits[waits > 0]
+    if len(waits) and np.median(waits) > MOST_YEARS_TO_DIAGNOSIS:
+        raise ModelError(
+            f"A diagnosis usually comes {np.median(waits):g} after the last healthy visit, so "
+            "time does not seem to be in years. Give death_gap in the data's unit: the usual two "
+            "years are death_gap=24 in months, or death_gap=730 in days."
+        )
+    return DEATH_GAP_IN_YEARS
 
 
 def accuracy(
@@ -58,7 +77,7 @@ def accuracy(
     cause: str = ONSET,
     *,
     since_entry: bool = False,
-    death_gap: float = 2.0,
+    death_gap: float | None = None,
     level: float = 0.95,
     seed: int = 0,
 ) -> Accuracy:

@@ -29,6 +29,12 @@ def test_slide_35_reduces_an_interval_censored_outcome():
     assert table["status"].tolist() == [1, 1, 2, 0, 0, 0]
     assert metrics.outcomes(cohort, death_gap=3).loc[3, ["time", "status"]].tolist() == [74, 2]
 
+    times = ["healthy", "diagnosis", "end", "entry"]
+    in_months = jm.Cohort(subjects=subjects.assign(**subjects[times] * 12), outcome=outcome)
+    with pytest.raises(ModelError, match="death_gap=24 in months"):
+        metrics.outcomes(in_months)
+    assert metrics.outcomes(in_months, death_gap=24)["status"].equals(table["status"])
+
 
 @pytest.mark.parametrize(("cause", "code"), [("onset", 1), ("death", 2)])
 @pytest.mark.parametrize(("landmark", "since_entry"), [(76, False), (2, True)])
