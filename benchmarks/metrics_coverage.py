@@ -66,7 +66,7 @@ def outcome_dependent(rng, n, censored, weighted=True):
         return risks, outcomes
     chance = np.array([0.2, 1, 0.5])[outcomes["status"]]
     if weighted:
-        outcomes = outcomes.assign(weight=1000 / chance)
+        outcomes = outcomes.assign(sampling_weight=1000 / chance)
     return risks, outcomes[rng.random(len(chance)) < chance]
 
 

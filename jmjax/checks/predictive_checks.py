@@ -72,7 +72,7 @@ def observed_and_expected(
     of equal-sized groups or their edges. `by` names a column to split on.
     """
     mixture, cohort = mixture_of(fit), fit.training_cohort(cohort).expanded()
-    seen, markers = outcomes(cohort), np.array(list(mixture.model.links))
+    seen, markers = outcomes(cohort, death_gap=np.inf), np.array(list(mixture.model.links))
     scores = cohort.scores(list(markers))
     code = mixture.exits.index(ONSET) + 1 if ONSET in mixture.exits else np.nan
     onset = seen["time"].where(seen["status"] == code).to_numpy()

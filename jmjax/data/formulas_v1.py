@@ -9,10 +9,11 @@ from typing import Any
 
 from jmjax.data.formulas import Design
 from jmjax.data.terms import tree
+from jmjax.data.terms.expansion import parse
 from jmjax.data.terms.functions import COMPARISONS, LEARNING
 from jmjax.data.terms.levels import places_among
 from jmjax.data.terms.tree import LARGEST_WHOLE, Call, Column, Constant, Node, walk, written
-from jmjax.errors import FileError
+from jmjax.errors import FileError, InputError
 
 _LONGEST = 5000
 _MOST_PRODUCTS = 50_000
@@ -66,7 +67,11 @@ def upgraded(design: Design) -> Design:
 
 def upgraded_formula(formula: str) -> str:
     """A formula of a model's description, written so that it has the terms that it had."""
-    return upgraded(Design(formula, (), {}, {}, {})).formula
+    rewritten = upgraded(Design(formula, (), {}, {}, {})).formula
+    try:
+        return formula if parse(formula) == parse(rewritten) else rewritten
+    except InputError:
+        return rewritten
 
 
 class _Rewrite:

@@ -45,7 +45,7 @@ def landmark_accuracy(
         every model; other rows are ignored. Tables may be pandas, polars or Arrow.
     outcomes : DataFrame
         One row a subject: id, entry, time, status (0 for censored, otherwise the event's code).
-        A column `weight` holds sampling weights, or `count` the numbers of identical subjects.
+        A column sampling_weight holds weights, or n_identical counts of identical subjects.
     cause : int
         The code of the predicted event. Other codes compete.
     level : float

@@ -42,7 +42,7 @@ def read_outcomes(table: pd.DataFrame, cause: int, genuine: Genuine) -> Outcomes
     status = status_codes(table["status"], ids)
     refuse_codes({"entry": entry, "time": time, "status": status}, cause, genuine, ids)
     refuse(time < entry, "time is before entry; both must be on one scale", ids)
-    weights = checked_weights(table.get("weight"), table.get("count"), len(ids), ids)
+    weights = checked_weights(table.get("sampling_weight"), table.get("n_identical"), len(ids), ids)
     return Outcomes(ids, entry, time, status, weights)
 
 

@@ -38,7 +38,7 @@ def outcomes(cohort: Cohort, death_gap: float | None = None) -> pd.DataFrame:
     illness-death outcome becomes: onset (1) in the middle of its interval; death (2), if under
     `death_gap` after the last healthy visit; and otherwise censoring at that visit.
     `death_gap` is 2 unless given, and must be given if time is plainly not in years.
-    A cohort with sampling weights or counts also gives a column ``weight`` or ``count``.
+    A cohort with sampling weights or counts adds ``sampling_weight`` or ``n_identical``.
     """
     check_cohort(cohort)
     events = events_of(cohort)
@@ -52,7 +52,7 @@ def outcomes(cohort: Cohort, death_gap: float | None = None) -> pd.DataFrame:
         status = np.select([ill, dead], [1, 2])
     table = pd.DataFrame({"id": cohort.ids, "entry": events.entry, "time": time, "status": status})
     if cohort.weights is not None:
-        table["count" if cohort.weights_are_counts else "weight"] = cohort.weights
+        table["n_identical" if cohort.weights_are_counts else "sampling_weight"] = cohort.weights
     return table
 
 

@@ -17,11 +17,11 @@ def test_polars_and_arrow(library):
     module = pytest.importorskip(library)
     convert = module.from_pandas if library == "polars" else module.Table.from_pandas
     risks, outcomes = study()
-    outcomes["weight"] = 1 + outcomes["status"]
+    outcomes["sampling_weight"] = 1 + outcomes["status"]
     result = metrics.landmark_accuracy({x: convert(risks[x]) for x in risks}, convert(outcomes))
     assert_frame_equal(result.table, metrics.landmark_accuracy(risks, outcomes).table)
     on_columns = [
-        metrics.auc(x["entry"], x["time"], x["status"], 5, weights=x["weight"]).estimate
+        metrics.auc(x["entry"], x["time"], x["status"], 5, weights=x["sampling_weight"]).estimate
         for x in (outcomes, convert(outcomes))
     ]
     assert on_columns[0] == on_columns[1]

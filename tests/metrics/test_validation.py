@@ -91,8 +91,8 @@ def test_accuracy_uses_the_cohorts_weights():
     expected = metrics.auc(rows["risk"], rows["end"] - 76, rows["status"], 5, weights=rows["w"])
     found = metrics.accuracy(small.fit(), cohort, 76, 5).table.iloc[0]
     assert (found["estimate"], found["se"]) == approx((expected.estimate, expected.se))
-    assert list(metrics.outcomes(cohort))[4:] == ["weight"]
-    assert list(metrics.outcomes(weighted(counts="w")))[4:] == ["count"]
+    assert list(metrics.outcomes(cohort))[4:] == ["sampling_weight"]
+    assert list(metrics.outcomes(weighted(counts="w")))[4:] == ["n_identical"]
     assert list(metrics.outcomes(small.cohort()))[4:] == []
 
 

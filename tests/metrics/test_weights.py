@@ -82,11 +82,17 @@ def test_landmarks_and_bands_with_counts_and_weights():
 
     pairs = [
         (
-            landmark_accuracy(risks, outcomes.assign(count=counts)),
+            landmark_accuracy(risks, outcomes.assign(n_identical=counts)),
             landmark_accuracy({x: repeated(risks[x]) for x in risks}, repeated(outcomes)),
         ),
-        tuple(landmark_accuracy(risks, outcomes.assign(weight=counts * x)) for x in (0.01, 700)),
-        (landmark_accuracy(risks, outcomes.assign(weight=250)), landmark_accuracy(risks, outcomes)),
+        tuple(
+            landmark_accuracy(risks, outcomes.assign(sampling_weight=counts * x))
+            for x in (0.01, 700)
+        ),
+        (
+            landmark_accuracy(risks, outcomes.assign(sampling_weight=250)),
+            landmark_accuracy(risks, outcomes),
+        ),
     ]
     for result, expected in pairs:
         assert_frame_equal(result.table, expected.table, rtol=1e-9)
