@@ -1,6 +1,8 @@
 """NumPyro's NUTS, run in short compiled stretches so that chains share cores and can be resumed."""
 
+import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -10,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jmjax.bayes.priors import Prior
+from jmjax.bayes.unbounded import Unbounded
 from jmjax.kernels import total_with_gradient
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import compiled, numerical
+from jmjax.optimize.objective import Derivatives
 
 STRETCH = 25  # draws in one compiled call
 MOST_DEPTH = 7  # with a good metric, paths are far shorter; without, longer ones cost hours
@@ -25,28 +29,40 @@ class Target(NamedTuple):
 
     mixture: Mixture
     prior: Prior
+    unbounded: Unbounded
     data: Any
 
     @classmethod
-    def of(cls, likelihood: Likelihood, prior: Prior) -> "Target":
+    def of(cls, likelihood: Likelihood, prior: Prior, unbounded: Unbounded) -> "Target":
         """Put a likelihood and a prior on the device."""
-        return jax.device_put(cls(likelihood.mixture, prior, likelihood.stacked()))
+        return jax.device_put(cls(likelihood.mixture, prior, unbounded, likelihood.stacked()))
 
-    def potential(self, theta: jax.Array) -> jax.Array:
+    def potential(self, position: jax.Array) -> jax.Array:
         """Minus the log of the posterior density."""
+        theta, log_prior = _theta_and_prior(self.mixture, self.prior, self.unbounded, position)
         log_likelihood = total_with_gradient(self.mixture, theta, self.data)
-        return -log_likelihood - self.prior.log_density(self.mixture, theta)
+        return -log_likelihood - log_prior
 
 
 class Chain(NamedTuple):
     """All that a chain needs to go on."""
 
-    theta: np.ndarray
+    theta: np.ndarray  # its position, on the scale of `Unbounded`
     potential: Any
     gradient: np.ndarray
     step_size: Any
     metric: np.ndarray  # about the posterior covariance
     key: np.ndarray
+
+
+def log_density_at(
+    likelihood: Likelihood, prior: Prior, unbounded: Unbounded, position: np.ndarray
+) -> Derivatives:
+    """Minus `Target.potential` and its gradient, from code that the fit has compiled."""
+    found = _prior_part(likelihood.mixture, prior, unbounded, position)
+    (theta, log_prior), (jacobian, gradient) = jax.device_get(found)
+    data = likelihood.derivatives(theta)
+    return Derivatives(data.value + log_prior, data.gradient @ jacobian + gradient)
 
 
 def advance(
@@ -58,13 +74,16 @@ def advance(
 ) -> tuple[list[Chain], np.ndarray, dict[str, np.ndarray]]:
     """Take `count` draws in each chain, tuning the step size if given an acceptance rate.
 
-    Returns the chains, their draws ``[chain, draw, theta]``, and the sampler's statistics.
+    Returns the chains, their draws ``[chain, draw, position]``, and the sampler's statistics.
     """
+    stop = threading.Event()
 
     @numerical
     def run(chain: Chain) -> tuple[Chain, list[Any]]:
         kept = []
         for first in range(0, count, STRETCH):
+            if stop.is_set():
+                break
             size = min(STRETCH, count - first)
             chain, *part = jax.device_get(_stretch(target, chain, size, tune_to or 0.0, first))
             kept.append(jax.tree.map(lambda x, size=size: x[:size], part))
@@ -72,7 +91,10 @@ def advance(
         return chain, kept
 
     with ThreadPoolExecutor(min(len(chains), os.cpu_count() or 1)) as pool:
-        ends, parts = zip(*pool.map(run, chains), strict=True)
+        try:
+            ends, parts = zip(*pool.map(run, chains), strict=True)
+        finally:
+            stop.set()  # after Ctrl-C or an error, the pool waits for the current stretches alone
     draws, statistics = (
         np.array([np.concatenate([x[k] for x in own]) for own in parts]) for k in (0, 1)
     )
@@ -80,6 +102,25 @@ def advance(
         steps = np.exp(np.log(statistics[:, count // 2 :, STATISTICS.index("step_size")]).mean(1))
         ends = tuple(x._replace(step_size=step) for x, step in zip(ends, steps, strict=True))
     return list(ends), draws, dict(zip(STATISTICS, np.moveaxis(statistics, 2, 0), strict=True))
+
+
+def _theta_and_prior(
+    mixture: Mixture, prior: Prior, unbounded: Unbounded, position: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    theta, log_jacobian = unbounded.theta(mixture, position)
+    return theta, prior.log_density(mixture, theta) + log_jacobian
+
+
+@functools.partial(compiled, light=True)
+def _prior_part(mixture: Mixture, prior: Prior, unbounded: Unbounded, position: jax.Array) -> Any:
+    """`_theta_and_prior`, and its derivatives."""
+
+    def twice(at: jax.Array) -> tuple[Any, Any]:
+        values = _theta_and_prior(mixture, prior, unbounded, at)
+        return values, values
+
+    derivatives, values = jax.jacfwd(twice, has_aux=True)(position)
+    return values, derivatives
 
 
 @compiled

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jmjax.bayes.chains import MOST_DEPTH, Chain
-from jmjax.bayes.priors import natural_draws
+from jmjax.bayes.named import natural_draws
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
@@ -17,6 +17,7 @@ from jmjax.results.base import Result, normal_quantile
 
 GOOD_R_HAT, BAD_R_HAT, ENOUGH_DRAWS = 1.01, 1.05, 400
 MANY_DIVERGENCES = 0.01
+MANY_SWITCHES = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -33,6 +34,10 @@ class Posterior(Result):
         Each parameter's prior, with its median and 95% range.
     start_modes
         Which of the likelihood's modes each chain started at; 1 is the best.
+    classes_in_fit
+        The number that each class has in the maximum likelihood fit.
+    unstretched_draws
+        With sampling weights, `theta_draws` as the chains made them.
     """
 
     theta_draws: np.ndarray
@@ -44,12 +49,22 @@ class Posterior(Result):
     reference: np.ndarray  # the theta whose class labels the draws follow
     quadrature_error: float
     chains: tuple[Chain, ...]
+    peaks: np.ndarray | None = None  # ``[mode, theta]``, in the labels of the draws
+    classes_in_fit: tuple[int, ...] = ()
+    n_switched: int = 0  # the draws in which classes that the priors tell apart changed places
+    near_a_bound: tuple[str, ...] = ()  # the parameters that the chains move as logits or logs
+    unstretched_draws: np.ndarray | None = None
     distributions: dict[str, Any] | None = field(default=None)  # the user's priors, never saved
 
     @functools.cached_property
     @numerical
     def _natural(self) -> np.ndarray:
         return natural_draws(self.mixture, self.theta_draws)
+
+    @property
+    def chain_draws(self) -> np.ndarray:
+        """The draws of theta that the chains made, before any stretching."""
+        return self.theta_draws if self.unstretched_draws is None else self.unstretched_draws
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -110,10 +125,12 @@ class Posterior(Result):
         if not self.statistics:
             return [f"{draws:,} draws from the prior", priors]
         worst = self.diagnostics["r_hat"].max(skipna=False)
+        stretched = "Draws of the pseudo-posterior, stretched to the sandwich covariance"
         return [
             f"{'NUTS' if self.converged else 'DID NOT MIX'}: {chains} chains of {draws:,} draws; "
             f"largest R-hat {worst:.3f}, least bulk ESS {self.diagnostics['ess_bulk'].min():.0f}, "
             f"{self.n_divergences} divergences",
+            *([] if self.unstretched_draws is None else [stretched]),
             priors,
         ]
 
@@ -152,6 +169,18 @@ class Posterior(Result):
 
     def _remarks(self) -> list[str]:
         notes = []
+        if list(self.classes_in_fit) != sorted(self.classes_in_fit):
+            pairs = [f"class {g} is its class {h}" for g, h in enumerate(self.classes_in_fit, 1)]
+            notes.append(
+                "To suit the priors, the order of the classes differs from the maximum likelihood "
+                f"fit's: {', '.join(pairs)}."
+            )
+        if (share := self.n_switched / self.theta_draws[..., 0].size) > MANY_SWITCHES:
+            notes.append(
+                f"In {share:.0%} of the draws, classes have changed places. They are not "
+                "relabelled, since the priors tell them apart, so each class's estimates blend "
+                "several. Give the classes the same priors, or ones that keep them apart."
+            )
         if len(set(self.start_modes)) > 1 and (self.diagnostics["r_hat"] <= GOOD_R_HAT).all():
             notes.append(f"Chains started at {len(set(self.start_modes))} rival modes, and agree.")
         if (np.asarray(self.statistics.get("n_steps", 0)) >= 2**MOST_DEPTH - 1).mean() > 0.05:
@@ -174,9 +203,12 @@ class Posterior(Result):
 
     @numerical
     def pointwise_loglik(self, cohort: Cohort | None = None) -> np.ndarray:
-        """Each subject's log-likelihood, ``[chain, draw, subject]``."""
+        """Each subject's log-likelihood, ``[chain, draw, subject]``, before any weight.
+
+        With sampling weights it is that of the draws before they were stretched.
+        """
         return np.apply_along_axis(
-            Likelihood(self.mixture, self.own_cohort(cohort)).values, 2, self.theta_draws
+            Likelihood(self.mixture, self.own_cohort(cohort)).values, 2, self.chain_draws
         )
 
     def to_arviz(self, cohort: Cohort | None = None) -> Any:
@@ -185,12 +217,7 @@ class Posterior(Result):
         Parameters that differ by class have a ``class`` dimension, and a / in a name becomes ÷.
         A loaded posterior has the log-likelihood only if given its `cohort`.
         """
-        try:
-            import arviz
-        except ImportError:
-            raise ModelError(
-                'This needs ArviZ. In a clone of jmjax: pip install ".[bayes]"'
-            ) from None
+        arviz = require_arviz()
         count, variables = self.mixture.n_classes, {}
         dims: dict[str, list[str]] = {"subject_loglik": ["subject"]}
         names = self.priors.index.str.replace("/", "÷")  # a slash would be a path in netCDF
@@ -215,3 +242,12 @@ class Posterior(Result):
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(**groups, coords=coords, dims=dims)
         return arviz.from_dict(groups, coords=coords, dims=dims)
+
+
+def require_arviz() -> Any:
+    """ArviZ, or an error that says what to install."""
+    try:
+        import arviz
+    except ImportError:
+        raise ModelError('This needs ArviZ. In a clone of jmjax: pip install ".[bayes]"') from None
+    return arviz

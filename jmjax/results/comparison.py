@@ -5,16 +5,29 @@ from typing import Any
 
 import pandas as pd
 
+from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError
 from jmjax.results.base import Result
 from jmjax.results.fit import Fit, Test
 
 
-def compare(results: Mapping[Any, Result]) -> pd.DataFrame:
+def compare(results: Mapping[Any, Result], cohort: Cohort | None = None) -> pd.DataFrame:
     """A table of criteria for models of the same scores and events, of either family.
 
-    Fits get their log-likelihood, AIC and BIC, in the order given. Posteriors are ranked by
-    leave-one-subject-out expected log predictive density.
+    Parameters
+    ----------
+    results
+        Fits by name, or posteriors by name.
+    cohort
+        The data of loaded posteriors, unless another of the results holds them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Fits get their log-likelihood, AIC and BIC, in the order given. With sampling weights the
+        criteria count ``effective_parameters``. Posteriors are ranked by ``elpd_loo``, the
+        expected log predictive density of a subject left out; ``unreliable`` counts the subjects
+        whose Pareto k is over 0.7.
     """
     if not isinstance(results, Mapping) or not results:
         raise ModelError(
@@ -27,13 +40,15 @@ def compare(results: Mapping[Any, Result]) -> pd.DataFrame:
     if not isinstance(next(iter(results.values())), Fit):
         from jmjax.bayes.loo import compare_posteriors
 
-        return compare_posteriors(results)
+        return compare_posteriors(results, cohort)
     columns = ["loglik", "n_parameters", "aic", "bic", "converged"]
+    if any(result.sample.weighting == "sampling" for result in results.values()):
+        columns.insert(2, "effective_parameters")
     rows = [[getattr(result, column) for column in columns] for result in results.values()]
     table = pd.DataFrame(rows, pd.Index(list(results), name="model"), columns)
-    for place, name in enumerate(("aic", "bic"), 4):
+    for name in ("aic", "bic"):
         table[name] = table[name].where(table["converged"])
-        table.insert(place, f"delta_{name}", table[name] - table[name].min())
+        table.insert(table.shape[1] - 1, f"delta_{name}", table[name] - table[name].min())
     return table
 
 
@@ -70,4 +85,6 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
 def _check_same_data(results: Mapping[Any, Result]) -> None:
     if len({result.sample.digest for result in results.values()}) > 1:
         seen = "; ".join(f"{name}: {x.sample.describe()[0]}" for name, x in results.items())
-        raise ModelError(f"These are not models of the same scores and events ({seen}).")
+        weighted = any(result.sample.weighting != "none" for result in results.values())
+        data = "scores and events, with the same weights" if weighted else "scores and events"
+        raise ModelError(f"These are not models of the same {data} ({seen}).")

@@ -13,7 +13,7 @@ import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
 from jmjax import predictions
 from jmjax.bayes.priors import Prior
-from jmjax.bayes.sampling import run
+from jmjax.bayes.runs import run
 
 CASE = SCENARIOS["classes"]
 
@@ -113,7 +113,7 @@ def test_a_named_prior_is_that_parameters_marginal_with_its_jacobian(fit):
         id="id",
         time="age",
         outcome=cohort.columns.outcome,
-        weights="w",
+        counts="w",
     )
     one_class = replace(CASE.model, classes=1)
     direct = jm.sample_prior(one_class, cohort, priors, 500, prior_scale=0.2)

@@ -1,0 +1,141 @@
+"""Natural parameters as functions of theta, and the theta at which they have given values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.compiling import compiled
+
+BATCH = 1000  # draws in one compiled call
+MOST_STEPS = 60
+SOLVED = 1e-8  # the length of Newton's last step, for a theta of order 1
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Named:
+    """Some of a model's natural parameters.
+
+    Their *straight* values are the logs of positive ones, the roots of nonnegative ones, and the
+    rest as they are. Those are linear in theta, or nearly so.
+
+    Attributes
+    ----------
+    rows, index
+        Their places among the names, and for `Mixture.named`.
+    coordinates
+        The entry of theta that each one is mostly made of.
+    low, high
+        The straight values between which their priors allow them.
+    """
+
+    rows: Any
+    index: Any
+    coordinates: Any
+    is_positive: Any
+    is_nonnegative: Any
+    low: Any
+    high: Any
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, chosen: np.ndarray) -> "Named":
+        """Some of them."""
+        return jax.tree.map(lambda field: field[chosen], self)
+
+    def straightened(self, values: Any) -> Any:
+        """The straight values of natural ones."""
+        numpy = jnp if isinstance(values, jax.Array) else np
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = numpy.log(numpy.where(self.is_positive, values, 1.0))
+            roots = numpy.sqrt(numpy.where(self.is_nonnegative, values, 1.0))
+        return numpy.where(self.is_positive, logs, numpy.where(self.is_nonnegative, roots, values))
+
+    def natural(self, straight: np.ndarray) -> np.ndarray:
+        """The inverse of `straightened`."""
+        exponentials = np.exp(np.where(self.is_positive, straight, 0.0))
+        others = np.where(self.is_nonnegative, straight**2, straight)
+        return np.where(self.is_positive, exponentials, others)
+
+    def straight(self, mixture: Mixture, theta: jax.Array) -> jax.Array:
+        """Their straight values at theta. It can be traced."""
+        return self.straightened(mixture.named(theta, self.index))
+
+    def linearised(self, mixture: Mixture, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their straight values at theta, and the Jacobian of those."""
+        values, jacobian, _ = mixture.describe(theta)
+        straight = self.straightened(values[self.rows])
+        slopes = np.where(self.is_positive, values[self.rows], 1.0)
+        slopes = np.where(self.is_nonnegative, 2 * straight, slopes)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return straight, jacobian[self.rows] / slopes[:, None]
+
+    def own_directions(self, size: int) -> jax.Array:
+        """``[theta, parameter]``: a step in each one's own coordinate."""
+        return jax.nn.one_hot(self.coordinates, size).T
+
+    def slopes(self, mixture: Mixture, theta: jax.Array, directions: jax.Array) -> jax.Array:
+        """The Jacobian of their straight values, along the columns of `directions`."""
+        return jax.jacfwd(lambda amounts: self.straight(mixture, theta + directions @ amounts))(
+            jnp.zeros(len(self))
+        )
+
+    def solve(
+        self, mixture: Mixture, start: jax.Array, targets: jax.Array, directions: jax.Array
+    ) -> jax.Array:
+        """Move theta along `directions` until the straight values are `targets`; or else NaN."""
+
+        def newton(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            theta, _, n_steps = state
+            gaps = targets - self.straight(mixture, theta)
+            step = directions @ jnp.linalg.solve(self.slopes(mixture, theta, directions), gaps)
+            # The reach doubles, since a vague prior's draws lie thousands of units away.
+            reach = jnp.maximum(1, jnp.abs(theta - start).max())
+            length = jnp.abs(step).max() / reach
+            return theta + step / jnp.maximum(1, length), length, n_steps + 1
+
+        def is_moving(state: tuple[Any, Any, Any]) -> jax.Array:
+            _, length, n_steps = state
+            return (length >= SOLVED) & (n_steps < MOST_STEPS)
+
+        theta, length, _ = jax.lax.while_loop(is_moving, newton, (start, jnp.inf, 0))
+        return jnp.where(length < SOLVED, theta, jnp.nan)
+
+    def moved_to(
+        self, mixture: Mixture, draws: np.ndarray, targets: np.ndarray, directions: np.ndarray
+    ) -> np.ndarray:
+        """`solve` for each of ``[draw, theta]``."""
+        return in_batches(lambda *batch: _solve(self, mixture, *batch, directions), draws, targets)
+
+
+def natural_draws(mixture: Mixture, theta: np.ndarray) -> np.ndarray:
+    """The natural parameters of ``[..., theta]`` draws."""
+    flat = theta.reshape(-1, theta.shape[-1])
+    values = in_batches(lambda batch: _named(mixture, batch, mixture.naming.index), flat)
+    return values.reshape(theta.shape)
+
+
+def in_batches(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+    """A function of the arrays' rows, in batches of one size so that it is compiled once."""
+    count = len(arrays[0])
+    batches = np.arange(count + -count % BATCH).clip(max=count - 1).reshape(-1, BATCH)
+    results = [function(*(array[rows] for array in arrays)) for rows in batches]
+    return np.concatenate(results)[:count]
+
+
+@compiled
+def _named(mixture: Mixture, theta: jax.Array, index: jax.Array) -> jax.Array:
+    return jax.vmap(mixture.named, (0, None))(theta, index)
+
+
+@compiled
+def _solve(
+    named: Named, mixture: Mixture, draws: jax.Array, targets: jax.Array, directions: jax.Array
+) -> jax.Array:
+    return jax.lax.map(lambda pair: named.solve(mixture, *pair, directions), (draws, targets))

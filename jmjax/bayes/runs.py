@@ -1,0 +1,214 @@
+"""A run of the sampler: where the chains start, how they warm up, and what is kept."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jmjax.bayes.chains import Chain, Target, advance, log_density_at
+from jmjax.bayes.diagnostics import diagnostics
+from jmjax.bayes.distributions import Priors
+from jmjax.bayes.labels import Labels
+from jmjax.bayes.named import natural_draws
+from jmjax.bayes.peaks import Peak, Surface
+from jmjax.bayes.posterior import Posterior
+from jmjax.bayes.prior_draws import table_of_priors
+from jmjax.bayes.priors import Prior
+from jmjax.bayes.sandwich import stretched
+from jmjax.bayes.unbounded import Unbounded, is_near_a_bound
+from jmjax.data.cohort import Cohort
+from jmjax.errors import ModelError, first_few
+from jmjax.log_likelihood import Likelihood
+from jmjax.models.mixture import Mixture
+from jmjax.numerics.compiling import numerical
+from jmjax.results.sample import Sample
+from jmjax.tasks import progress_bar
+
+WARMUP_SHARES = (0.15, 0.25, 0.4, 0.2)  # the metric is updated between these stages
+FIRST_STEP = np.float64(0.2)
+RULED_OUT = 10.0  # the priors rule out a mode that they leave this far below the best
+QUADRATURE_CHECKS = 5  # in each chain
+
+
+@numerical
+def run(
+    mixture: Mixture,
+    cohort: Cohort,
+    modes: list[np.ndarray],
+    priors: Priors | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int = 0,
+    warmup: int = 300,
+    target_accept: float = 0.85,
+    prior_scale: float = 1.0,
+    progress: bool | None = False,
+) -> Posterior:
+    """`sample` for a frozen model, from the likelihood's modes, best first. It never warns."""
+    likelihood = Likelihood(mixture, cohort)
+    prior = Prior.of(mixture, priors, prior_scale)
+    surface = Surface(likelihood, prior)
+    labels = Labels.of(surface)
+    peaks = _peaks(labels, modes, most=chains)
+    start_modes = np.resize(list(peaks), chains)
+    reference = labels.in_order_of(peaks[start_modes[0]].theta, modes[0])
+
+    is_near = np.zeros(len(prior.named), bool)
+    for peak in peaks.values():
+        is_near |= is_near_a_bound(prior.named, mixture, peak.theta, peak.root @ peak.root.T)
+    unbounded = Unbounded.of(prior.named.take(is_near), reference)
+    random = np.random.default_rng(seed)
+    state = [_new_chain(surface, unbounded, peaks[mode], random) for mode in start_modes]
+
+    probabilities = likelihood.posterior_weights(reference) if mixture.n_classes > 1 else None
+    empty = replace(
+        without_draws(mixture, cohort, priors, prior_scale, probabilities),
+        theta_draws=np.zeros((chains, 0, len(reference))),
+        start_modes=tuple(start_modes.tolist()),
+        reference=reference,
+        peaks=labels.aligned(np.array([peak.theta for peak in peaks.values()]), reference),
+        classes_in_fit=tuple((labels.counterparts(reference, modes[0]) + 1).tolist()),
+        near_a_bound=tuple(mixture.naming.names[row] for row in unbounded.named.rows),
+    )
+    target = Target.of(likelihood, prior, unbounded)
+    stages = [round(share * warmup) for share in WARMUP_SHARES]
+    with progress_bar(chains * (sum(stages) + draws), "draw", progress) as bar:
+        for number, count in enumerate(stages, 1):
+            state, seen, _ = advance(target, state, count, target_accept, bar.update)
+            if number < len(stages):
+                state = _with_new_metrics(state, seen, start_modes)
+        warm = replace(empty, chains=tuple(state))
+        return _with_more_draws(warm, labels, target, draws, bar.update)
+
+
+@numerical
+def resume(
+    posterior: Posterior, cohort: Cohort, priors: Priors | None, draws: int, progress: bool | None
+) -> Posterior:
+    """The posterior, with more draws from where its chains stopped."""
+    mixture = posterior.mixture
+    likelihood = Likelihood(mixture, cohort)
+    prior = Prior.of(mixture, priors, posterior.prior_scale)
+    is_near = np.isin(list(priors or {}), posterior.near_a_bound)
+    unbounded = Unbounded.of(prior.named.take(is_near), posterior.reference)
+
+    described = posterior.priors["prior"]
+    used = described[described != "default"]
+    last = posterior.chains[0]
+    density = log_density_at(likelihood, prior, unbounded, last.theta).value
+    is_same = abs(density + last.potential) < 1e-6 * max(1, abs(last.potential) * 1e-3)
+    if not is_same or set(used.index) != set(priors or {}):
+        raise ModelError(f"Give the run's own covariates and priors: {used.to_dict()}.")
+
+    resumed = replace(posterior, cohort=cohort, distributions=dict(priors or {}))
+    labels = Labels.of(Surface(likelihood, prior))
+    target = Target.of(likelihood, prior, unbounded)
+    with progress_bar(len(posterior.chains) * draws, "draw", progress) as bar:
+        return _with_more_draws(resumed, labels, target, draws, bar.update)
+
+
+def without_draws(
+    mixture: Mixture,
+    cohort: Cohort,
+    priors: Priors | None,
+    prior_scale: float,
+    class_probabilities: np.ndarray | None = None,
+) -> Posterior:
+    """A posterior that has its data and its priors, and no chain."""
+    table = table_of_priors(Prior.of(mixture, priors, prior_scale), mixture)
+    return Posterior(
+        mixture=mixture,
+        sample=Sample.of(mixture, cohort, class_probabilities),
+        cohort=cohort,
+        theta_draws=np.zeros((0, 0, mixture.space.size)),
+        statistics={},
+        diagnostics=pd.DataFrame(index=table.index),
+        priors=table,
+        prior_scale=prior_scale,
+        start_modes=(),
+        reference=np.zeros(mixture.space.size),
+        quadrature_error=0.0,
+        chains=(),
+        distributions=dict(priors or {}),
+    )
+
+
+def _peaks(labels: Labels, modes: list[np.ndarray], most: int) -> dict[int, Peak]:
+    """The posterior's peaks, by the number of the mode that led to each."""
+    peaks = {number: labels.peak_near(mode) for number, mode in enumerate(modes, 1)}
+    best = max(peak.merit for peak in peaks.values())
+    if not np.isfinite(best):
+        surface = labels.surface
+        names = first_few(surface.mixture.naming.names[row] for row in surface.prior.named.rows)
+        advice = f" Check that the priors of {names} can hold together." if names else ""
+        raise ModelError(f"The posterior density is 0 at the start.{advice}")
+    kept = [number for number, peak in peaks.items() if peak.merit > best - RULED_OUT]
+    return {number: peaks[number] for number in kept[:most]}
+
+
+def _new_chain(
+    surface: Surface, unbounded: Unbounded, peak: Peak, random: np.random.Generator
+) -> Chain:
+    position, _ = unbounded.position(surface.mixture, surface.point_near(peak, random))
+    root = unbounded.position(surface.mixture, peak.theta)[1] @ peak.root
+    at = log_density_at(surface.likelihood, surface.prior, unbounded, position)
+    key = random.integers(2**32, size=2, dtype=np.uint32)
+    return Chain(position, -at.value, -at.gradient, FIRST_STEP, root @ root.T, key)
+
+
+def _with_new_metrics(
+    chains: list[Chain], seen: np.ndarray, start_modes: np.ndarray
+) -> list[Chain]:
+    """Blend each metric with the covariance within the chains that started at the same mode."""
+    centred = seen - seen.mean(axis=1, keepdims=True)
+    weight = 2 * seen.shape[2]  # as many draws as the old metric is worth
+    updated = []
+    for chain, mode in zip(chains, start_modes, strict=True):
+        pooled = centred[start_modes == mode].reshape(-1, seen.shape[2])
+        metric = (pooled.T @ pooled + weight * chain.metric) / (len(pooled) + weight)
+        updated.append(chain._replace(metric=metric))
+    return updated
+
+
+def _with_more_draws(
+    posterior: Posterior, labels: Labels, target: Target, count: int, tick: Callable[[int], Any]
+) -> Posterior:
+    mixture, surface = posterior.mixture, labels.surface
+    chains, positions, statistics = advance(target, list(posterior.chains), count, None, tick)
+    new = labels.aligned(target.unbounded.theta_draws(mixture, positions), posterior.reference)
+    theta = np.concatenate([posterior.chain_draws, new], axis=1)
+    error = _quadrature_error(surface.likelihood, posterior.training_cohort(), new)
+    longer = replace(
+        posterior,
+        theta_draws=theta,
+        statistics={
+            name: np.hstack([posterior.statistics.get(name, values[:, :0]), values])
+            for name, values in statistics.items()
+        },
+        diagnostics=pd.DataFrame(
+            diagnostics(natural_draws(mixture, theta)), posterior.priors.index
+        ),
+        quadrature_error=max(posterior.quadrature_error, error),
+        n_switched=posterior.n_switched + labels.count_switched(new, posterior.reference),
+        chains=tuple(chains),
+    )
+    if posterior.sample.weighting != "sampling":
+        return longer
+    assert posterior.peaks is not None
+    return replace(
+        longer, theta_draws=stretched(surface, theta, posterior.peaks), unstretched_draws=theta
+    )
+
+
+def _quadrature_error(likelihood: Likelihood, cohort: Cohort, draws: np.ndarray) -> float:
+    """The most that a finer rule changes the log-likelihood, at some of the draws."""
+    mixture = likelihood.mixture
+    if not mixture.refinable:
+        return 0.0
+    finer = Likelihood(mixture.changed(refinement=mixture.refinement + 1), cohort)
+    step = max(1, draws.shape[1] // QUADRATURE_CHECKS)
+    spaced = draws[:, ::step].reshape(-1, draws.shape[2])
+    changes = [(finer.values(theta) - likelihood.values(theta)) @ finer.weights for theta in spaced]
+    return float(max(0.0, *np.abs(changes)))

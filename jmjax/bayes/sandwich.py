@@ -1,0 +1,159 @@
+"""Stretching a pseudo-posterior to the sandwich covariance (Williams and Savitsky, 2021).
+
+With H and P the curvatures of the weighted log-likelihood and of the log-prior, the chains' draws
+have a covariance near ``(H + P)^-1``. If the weighted scores have variance J, the error of their
+mean has covariance ``(H + P)^-1 (J + P) (H + P)^-1``. That is the fit's sandwich where the data
+dominate, and the prior's own where it does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jmjax.bayes.named import Named, natural_draws
+from jmjax.bayes.peaks import Surface
+from jmjax.bayes.priors import UNSIGNED
+from jmjax.models.mixture import Mixture
+from jmjax.optimize.objective import FLAT
+
+NEAR_ZERO = 2.0  # standard deviations of a root's draws
+SHARES = (1.0, 0.5, 0.25)  # of the stretch, tried in turn on a draw that it makes impossible
+
+
+def stretched(surface: Surface, draws: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """The ``[chain, draw, theta]`` draws, with each chain stretched as its nearest peak asks."""
+    roots = _Roots.of(surface.mixture, zero=surface.prior.centre)
+    distances = []
+    for peak in peaks:
+        facing = roots.facing(draws, peak)
+        gaps = (facing.mean(axis=1) - peak) / (facing.std(axis=1) + FLAT)
+        distances.append((gaps**2).sum(axis=1))
+    nearest = np.argmin(distances, axis=0)
+
+    result = np.empty_like(draws)
+    for number in np.unique(nearest):
+        own = roots.facing(draws[nearest == number], peaks[number])
+        flat = own.reshape(-1, own.shape[-1])
+        moved = _stretched_at(surface, roots, flat, peaks[number])
+        result[nearest == number] = moved.reshape(own.shape)
+    return result
+
+
+@dataclass(frozen=True)
+class _Roots:
+    """The entries of theta whose sign means nothing, since the model takes their square.
+
+    Each of `sets` changes sign together: one root, or a column of a covariance's factor.
+    """
+
+    sets: list[np.ndarray]
+    zero: np.ndarray
+
+    @classmethod
+    def of(cls, mixture: Mixture, zero: np.ndarray) -> "_Roots":
+        sets = []
+        for name, constraint, matrix, _ in mixture.space.parts():
+            if name == "random":
+                size = round(len(matrix) ** 0.5)
+                columns = matrix.reshape(size, size, len(zero)).any(axis=0)
+                sets += [np.flatnonzero(column) for column in columns]
+            elif constraint == "nonnegative" or name in UNSIGNED:
+                sets += list(np.flatnonzero(matrix.any(axis=0))[:, None])
+        return cls(sets, zero)
+
+    def facing(self, draws: np.ndarray, peak: np.ndarray) -> np.ndarray:
+        """The same models, with each root on the peak's side of 0."""
+        draws = draws.copy()
+        for own in self.sets:
+            roots = draws[..., own] - self.zero[own]
+            is_opposite = roots @ (peak - self.zero)[own] < 0
+            draws[..., own] = self.zero[own] + np.where(is_opposite[..., None], -roots, roots)
+        return draws
+
+    def near_zero(self, draws: np.ndarray, peak: np.ndarray) -> np.ndarray:
+        """The entries that are on a boundary at the peak, or close to one."""
+        leading = np.array([own[0] for own in self.sets], int)
+        return leading[abs(peak - self.zero)[leading] < NEAR_ZERO * draws[:, leading].std(axis=0)]
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """The map of a draw's distance from the mean, and the covariance that it starts from."""
+
+    matrix: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, surface: Surface, roots: _Roots, draws: np.ndarray, peak: np.ndarray) -> "_Stretch":
+        # At 0 a root has no score, so the data are asked at its typical size instead.
+        low = roots.near_zero(draws, peak)
+        lifted = peak.copy()
+        lifted[low] = draws[:, low].mean(axis=0)
+        at = surface.likelihood.derivatives(lifted)
+        # Data that press a square against 0 add a curvature which, like a prior's, does not vary.
+        pressure = np.zeros_like(at.hessian)
+        pressure[low, low] = (-at.gradient[low] / (lifted - roots.zero)[low]).clip(0)
+
+        of_data = _power(-at.hessian - pressure, 1)
+        of_bounded_prior = -surface.prior_derivatives(peak, with_barrier=True).hessian
+        of_prior = _power(of_bounded_prior, 1) + pressure
+        root = _power(of_data + of_prior + FLAT * np.eye(len(peak)), -0.5)
+
+        weights = surface.likelihood.weights
+        scores = surface.likelihood.scores(lifted)
+        weighted = weights[:, None] * (scores - np.average(scores, axis=0, weights=weights))
+        stretch = _power(root @ (weighted.T @ weighted + of_prior) @ root, 0.5)
+
+        # In no direction may the data leave us less sure than the prior alone.
+        plain_prior = -surface.prior_derivatives(peak, with_barrier=False).hessian
+        excess, directions = np.linalg.eigh(stretch @ root @ plain_prior @ root @ stretch)
+        capped = stretch @ directions / np.sqrt(excess.clip(1))
+        return cls(root @ _power(capped @ capped.T, 0.5) @ np.linalg.inv(root), root @ root)
+
+
+def _stretched_at(
+    surface: Surface, roots: _Roots, draws: np.ndarray, peak: np.ndarray
+) -> np.ndarray:
+    """Draws ``[draw, theta]`` from around one peak, stretched about their mean."""
+    mixture, named = surface.mixture, surface.prior.named
+    stretch = _Stretch.of(surface, roots, draws, peak)
+    centre = draws.mean(axis=0)
+    if not len(named):
+        return centre + (draws - centre) @ stretch.matrix.T
+
+    # A tight prior holds the draws to a curved sheet in theta, which a linear stretch would leave.
+    # So the named parameters are stretched on their own scale, and theta is made to agree.
+    straight = named.straightened(natural_draws(mixture, draws)[:, named.rows])
+    jacobian = named.linearised(mixture, peak)[1]
+    covariances = stretch.covariance @ jacobian.T
+    regression = covariances @ np.linalg.inv(jacobian @ covariances)
+    curved_part = straight - straight.mean(axis=0) - (draws - centre) @ jacobian.T
+    distances = draws - centre + curved_part @ regression.T
+    moves = distances @ stretch.matrix.T - distances
+
+    result = draws.copy()
+    left = np.arange(len(draws))
+    for share in SHARES:
+        targets = _reflected(straight[left] + share * moves[left] @ jacobian.T, named)
+        moved = named.moved_to(mixture, draws[left] + share * moves[left], targets, regression)
+        is_possible = np.isfinite(moved).all(axis=1)
+        result[left[is_possible]] = moved[is_possible]
+        left = left[~is_possible]
+        if not len(left):
+            break
+    return result
+
+
+def _reflected(straight: np.ndarray, named: Named) -> np.ndarray:
+    """Values that have passed a bound of their prior, mirrored back into its range."""
+    width = named.high - named.low
+    below = (named.low - straight).clip(0) % (2 * width)
+    above = (straight - named.high).clip(0) % (2 * width)
+    inwards = np.minimum(below, 2 * width - below) - np.minimum(above, 2 * width - above)
+    return straight.clip(named.low, named.high) + inwards
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    """A power of a symmetric matrix, whose negative eigenvalues are taken as 0."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values.clip(0) ** exponent @ vectors.T
