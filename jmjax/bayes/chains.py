@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jmjax.bayes.positions import Positions
 from jmjax.bayes.priors import Prior
-from jmjax.bayes.unbounded import Unbounded
 from jmjax.kernels import total_with_gradient
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Mixture
@@ -29,17 +29,17 @@ class Target(NamedTuple):
 
     mixture: Mixture
     prior: Prior
-    unbounded: Unbounded
+    positions: Positions
     data: Any
 
     @classmethod
-    def of(cls, likelihood: Likelihood, prior: Prior, unbounded: Unbounded) -> "Target":
+    def of(cls, likelihood: Likelihood, prior: Prior, positions: Positions) -> "Target":
         """Put a likelihood and a prior on the device."""
-        return jax.device_put(cls(likelihood.mixture, prior, unbounded, likelihood.stacked()))
+        return jax.device_put(cls(likelihood.mixture, prior, positions, likelihood.stacked()))
 
     def potential(self, position: jax.Array) -> jax.Array:
         """Minus the log of the posterior density."""
-        theta, log_prior = _theta_and_prior(self.mixture, self.prior, self.unbounded, position)
+        theta, log_prior = _theta_and_prior(self.mixture, self.prior, self.positions, position)
         log_likelihood = total_with_gradient(self.mixture, theta, self.data)
         return -log_likelihood - log_prior
 
@@ -47,7 +47,7 @@ class Target(NamedTuple):
 class Chain(NamedTuple):
     """All that a chain needs to go on."""
 
-    theta: np.ndarray  # its position, on the scale of `Unbounded`
+    theta: np.ndarray  # its position, on the scale of `Positions`
     potential: Any
     gradient: np.ndarray
     step_size: Any
@@ -56,10 +56,10 @@ class Chain(NamedTuple):
 
 
 def log_density_at(
-    likelihood: Likelihood, prior: Prior, unbounded: Unbounded, position: np.ndarray
+    likelihood: Likelihood, prior: Prior, positions: Positions, position: np.ndarray
 ) -> Derivatives:
     """Minus `Target.potential` and its gradient, from code that the fit has compiled."""
-    found = _prior_part(likelihood.mixture, prior, unbounded, position)
+    found = _prior_part(likelihood.mixture, prior, positions, position)
     (theta, log_prior), (jacobian, gradient) = jax.device_get(found)
     data = likelihood.derivatives(theta)
     return Derivatives(data.value + log_prior, data.gradient @ jacobian + gradient)
@@ -105,18 +105,18 @@ def advance(
 
 
 def _theta_and_prior(
-    mixture: Mixture, prior: Prior, unbounded: Unbounded, position: jax.Array
+    mixture: Mixture, prior: Prior, positions: Positions, position: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    theta, log_jacobian = unbounded.theta(mixture, position)
+    theta, log_jacobian = positions.theta(mixture, position)
     return theta, prior.log_density(mixture, theta) + log_jacobian
 
 
 @functools.partial(compiled, light=True)
-def _prior_part(mixture: Mixture, prior: Prior, unbounded: Unbounded, position: jax.Array) -> Any:
+def _prior_part(mixture: Mixture, prior: Prior, positions: Positions, position: jax.Array) -> Any:
     """`_theta_and_prior`, and its derivatives."""
 
     def twice(at: jax.Array) -> tuple[Any, Any]:
-        values = _theta_and_prior(mixture, prior, unbounded, at)
+        values = _theta_and_prior(mixture, prior, positions, at)
         return values, values
 
     derivatives, values = jax.jacfwd(twice, has_aux=True)(position)

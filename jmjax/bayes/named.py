@@ -76,42 +76,31 @@ class Named:
         with np.errstate(divide="ignore", invalid="ignore"):
             return straight, jacobian[self.rows] / slopes[:, None]
 
-    def own_directions(self, size: int) -> jax.Array:
-        """``[theta, parameter]``: a step in each one's own coordinate."""
-        return jax.nn.one_hot(self.coordinates, size).T
-
-    def slopes(self, mixture: Mixture, theta: jax.Array, directions: jax.Array) -> jax.Array:
-        """The Jacobian of their straight values, along the columns of `directions`."""
-        return jax.jacfwd(lambda amounts: self.straight(mixture, theta + directions @ amounts))(
-            jnp.zeros(len(self))
-        )
-
-    def solve(
-        self, mixture: Mixture, start: jax.Array, targets: jax.Array, directions: jax.Array
-    ) -> jax.Array:
-        """Move theta along `directions` until the straight values are `targets`; or else NaN."""
-
-        def newton(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-            theta, _, n_steps = state
-            gaps = targets - self.straight(mixture, theta)
-            step = directions @ jnp.linalg.solve(self.slopes(mixture, theta, directions), gaps)
-            # The reach doubles, since a vague prior's draws lie thousands of units away.
-            reach = jnp.maximum(1, jnp.abs(theta - start).max())
-            length = jnp.abs(step).max() / reach
-            return theta + step / jnp.maximum(1, length), length, n_steps + 1
-
-        def is_moving(state: tuple[Any, Any, Any]) -> jax.Array:
-            _, length, n_steps = state
-            return (length >= SOLVED) & (n_steps < MOST_STEPS)
-
-        theta, length, _ = jax.lax.while_loop(is_moving, newton, (start, jnp.inf, 0))
-        return jnp.where(length < SOLVED, theta, jnp.nan)
-
     def moved_to(
         self, mixture: Mixture, draws: np.ndarray, targets: np.ndarray, directions: np.ndarray
     ) -> np.ndarray:
-        """`solve` for each of ``[draw, theta]``."""
+        """Each ``[draw, theta]``, moved along `directions` to these straight values; or NaN."""
+        directions = directions / np.linalg.norm(directions, axis=0)
         return in_batches(lambda *batch: _solve(self, mixture, *batch, directions), draws, targets)
+
+
+def solve(gaps: Callable[[jax.Array], jax.Array], start: jax.Array) -> jax.Array:
+    """Where the gaps are 0, by Newton's method in units of theta; NaN if they never are."""
+
+    def newton(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+        at, _, n_steps = state
+        step = jnp.linalg.solve(jax.jacfwd(gaps)(at), -gaps(at))
+        # The reach doubles, since a vague prior's draws lie thousands of units away.
+        reach = jnp.maximum(1, jnp.abs(at - start).max())
+        length = jnp.abs(step).max() / reach
+        return at + step / jnp.maximum(1, length), length, n_steps + 1
+
+    def is_moving(state: tuple[Any, Any, Any]) -> jax.Array:
+        _, length, n_steps = state
+        return (length >= SOLVED) & (n_steps < MOST_STEPS)
+
+    found, length, _ = jax.lax.while_loop(is_moving, newton, (start, jnp.inf, 0))
+    return jnp.where(length < SOLVED, found, jnp.nan)
 
 
 def natural_draws(mixture: Mixture, theta: np.ndarray) -> np.ndarray:
@@ -138,4 +127,12 @@ def _named(mixture: Mixture, theta: jax.Array, index: jax.Array) -> jax.Array:
 def _solve(
     named: Named, mixture: Mixture, draws: jax.Array, targets: jax.Array, directions: jax.Array
 ) -> jax.Array:
-    return jax.lax.map(lambda pair: named.solve(mixture, *pair, directions), (draws, targets))
+    def moved(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
+        theta, target = pair
+
+        def gaps(amounts: jax.Array) -> jax.Array:
+            return named.straight(mixture, theta + directions @ amounts) - target
+
+        return theta + directions @ solve(gaps, jnp.zeros(len(named)))
+
+    return jax.lax.map(moved, (draws, targets))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jmjax.bayes.chains import MOST_DEPTH, Chain
 from jmjax.bayes.named import natural_draws
+from jmjax.bayes.positions import Kind
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
@@ -52,7 +53,7 @@ class Posterior(Result):
     peaks: np.ndarray | None = None  # ``[mode, theta]``, in the labels of the draws
     classes_in_fit: tuple[int, ...] = ()
     n_switched: int = 0  # the draws in which classes that the priors tell apart changed places
-    near_a_bound: tuple[str, ...] = ()  # the parameters that the chains move as logits or logs
+    position_kinds: dict[str, Kind] = field(default_factory=dict)  # see `positions`
     unstretched_draws: np.ndarray | None = None
     distributions: dict[str, Any] | None = field(default=None)  # the user's priors, never saved
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from jmjax.bayes.distributions import Distribution, Priors, bounds, checked, describe
 from jmjax.bayes.named import Named
+from jmjax.bayes.roots import roots_of
 from jmjax.errors import ModelError
 from jmjax.models.mixture import Mixture
 
@@ -23,7 +24,6 @@ SPREADS = {
     "baseline": 2.0,
 }
 OTHER_SPREADS = {"real": 2.5, "nonnegative": 2.0, "positive": 1.0}
-UNSIGNED = ("random", "marker_sd")  # factors of a variance, whose prior is centred on 0
 
 
 @jax.tree_util.register_dataclass
@@ -47,12 +47,11 @@ class Prior:
         given = {name: checked(name, prior) for name, prior in (priors or {}).items()}
         centre = np.zeros(mixture.space.size)
         spread = np.zeros(mixture.space.size)
-        for name, constraint, matrix, offset in mixture.space.parts():
-            own = matrix.any(0)
-            spread[own] = scale * SPREADS.get(name.split("/")[-1], OTHER_SPREADS[constraint])
-            if constraint == "nonnegative" or name in UNSIGNED:
-                sizes = np.linalg.norm(matrix, axis=1) + 1e-300
-                centre[own] = -np.linalg.lstsq(matrix[:, own] / sizes[:, None], offset / sizes)[0]
+        for name, constraint, matrix, _ in mixture.space.parts():
+            usual = SPREADS.get(name.split("/")[-1], OTHER_SPREADS[constraint])
+            spread[matrix.any(0)] = scale * usual
+        for root in roots_of(mixture):
+            centre[root.coordinates] = root.zero
         return cls(centre, spread, _named(mixture, given), list(given.values()))
 
     def log_density(self, mixture: Mixture, theta: jax.Array) -> jax.Array:

@@ -13,11 +13,11 @@ from jmjax.bayes.distributions import Priors
 from jmjax.bayes.labels import Labels
 from jmjax.bayes.named import natural_draws
 from jmjax.bayes.peaks import Peak, Surface
+from jmjax.bayes.positions import Positions, kinds_for
 from jmjax.bayes.posterior import Posterior
 from jmjax.bayes.prior_draws import table_of_priors
 from jmjax.bayes.priors import Prior
 from jmjax.bayes.sandwich import stretched
-from jmjax.bayes.unbounded import Unbounded, is_near_a_bound
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
@@ -55,12 +55,10 @@ def run(
     start_modes = np.resize(list(peaks), chains)
     reference = labels.in_order_of(peaks[start_modes[0]].theta, modes[0])
 
-    is_near = np.zeros(len(prior.named), bool)
-    for peak in peaks.values():
-        is_near |= is_near_a_bound(prior.named, mixture, peak.theta, peak.root @ peak.root.T)
-    unbounded = Unbounded.of(prior.named.take(is_near), reference)
+    kinds = kinds_for(surface, list(peaks.values()))
+    positions = Positions.of(mixture, prior.named, kinds, reference)
     random = np.random.default_rng(seed)
-    state = [_new_chain(surface, unbounded, peaks[mode], random) for mode in start_modes]
+    state = [_new_chain(surface, positions, peaks[mode], random) for mode in start_modes]
 
     probabilities = likelihood.posterior_weights(reference) if mixture.n_classes > 1 else None
     empty = replace(
@@ -70,9 +68,9 @@ def run(
         reference=reference,
         peaks=labels.aligned(np.array([peak.theta for peak in peaks.values()]), reference),
         classes_in_fit=tuple((labels.counterparts(reference, modes[0]) + 1).tolist()),
-        near_a_bound=tuple(mixture.naming.names[row] for row in unbounded.named.rows),
+        position_kinds=kinds,
     )
-    target = Target.of(likelihood, prior, unbounded)
+    target = Target.of(likelihood, prior, positions)
     stages = [round(share * warmup) for share in WARMUP_SHARES]
     with progress_bar(chains * (sum(stages) + draws), "draw", progress) as bar:
         for number, count in enumerate(stages, 1):
@@ -91,20 +89,19 @@ def resume(
     mixture = posterior.mixture
     likelihood = Likelihood(mixture, cohort)
     prior = Prior.of(mixture, priors, posterior.prior_scale)
-    is_near = np.isin(list(priors or {}), posterior.near_a_bound)
-    unbounded = Unbounded.of(prior.named.take(is_near), posterior.reference)
+    positions = Positions.of(mixture, prior.named, posterior.position_kinds, posterior.reference)
 
     described = posterior.priors["prior"]
     used = described[described != "default"]
     last = posterior.chains[0]
-    density = log_density_at(likelihood, prior, unbounded, last.theta).value
+    density = log_density_at(likelihood, prior, positions, last.theta).value
     is_same = abs(density + last.potential) < 1e-6 * max(1, abs(last.potential) * 1e-3)
     if not is_same or set(used.index) != set(priors or {}):
         raise ModelError(f"Give the run's own covariates and priors: {used.to_dict()}.")
 
     resumed = replace(posterior, cohort=cohort, distributions=dict(priors or {}))
     labels = Labels.of(Surface(likelihood, prior))
-    target = Target.of(likelihood, prior, unbounded)
+    target = Target.of(likelihood, prior, positions)
     with progress_bar(len(posterior.chains) * draws, "draw", progress) as bar:
         return _with_more_draws(resumed, labels, target, draws, bar.update)
 
@@ -149,13 +146,12 @@ def _peaks(labels: Labels, modes: list[np.ndarray], most: int) -> dict[int, Peak
 
 
 def _new_chain(
-    surface: Surface, unbounded: Unbounded, peak: Peak, random: np.random.Generator
+    surface: Surface, positions: Positions, peak: Peak, random: np.random.Generator
 ) -> Chain:
-    position, _ = unbounded.position(surface.mixture, surface.point_near(peak, random))
-    root = unbounded.position(surface.mixture, peak.theta)[1] @ peak.root
-    at = log_density_at(surface.likelihood, surface.prior, unbounded, position)
+    position, metric = positions.normal_at(surface.mixture, peak, surface.point_near(peak, random))
+    at = log_density_at(surface.likelihood, surface.prior, positions, position)
     key = random.integers(2**32, size=2, dtype=np.uint32)
-    return Chain(position, -at.value, -at.gradient, FIRST_STEP, root @ root.T, key)
+    return Chain(position, -at.value, -at.gradient, FIRST_STEP, metric, key)
 
 
 def _with_new_metrics(
@@ -176,8 +172,8 @@ def _with_more_draws(
     posterior: Posterior, labels: Labels, target: Target, count: int, tick: Callable[[int], Any]
 ) -> Posterior:
     mixture, surface = posterior.mixture, labels.surface
-    chains, positions, statistics = advance(target, list(posterior.chains), count, None, tick)
-    new = labels.aligned(target.unbounded.theta_draws(mixture, positions), posterior.reference)
+    chains, visited, statistics = advance(target, list(posterior.chains), count, None, tick)
+    new = labels.aligned(target.positions.theta_draws(mixture, visited), posterior.reference)
     theta = np.concatenate([posterior.chain_draws, new], axis=1)
     error = _quadrature_error(surface.likelihood, posterior.training_cohort(), new)
     longer = replace(

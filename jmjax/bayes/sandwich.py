@@ -12,8 +12,7 @@ import numpy as np
 
 from jmjax.bayes.named import Named, natural_draws
 from jmjax.bayes.peaks import Surface
-from jmjax.bayes.priors import UNSIGNED
-from jmjax.models.mixture import Mixture
+from jmjax.bayes.roots import Root, roots_of
 from jmjax.optimize.objective import FLAT
 
 NEAR_ZERO = 2.0  # standard deviations of a root's draws
@@ -22,58 +21,27 @@ SHARES = (1.0, 0.5, 0.25)  # of the stretch, tried in turn on a draw that it mak
 
 def stretched(surface: Surface, draws: np.ndarray, peaks: np.ndarray) -> np.ndarray:
     """The ``[chain, draw, theta]`` draws, with each chain stretched as its nearest peak asks."""
-    roots = _Roots.of(surface.mixture, zero=surface.prior.centre)
+    roots = roots_of(surface.mixture)
     distances = []
     for peak in peaks:
-        facing = roots.facing(draws, peak)
+        facing = _facing(roots, draws, peak)
         gaps = (facing.mean(axis=1) - peak) / (facing.std(axis=1) + FLAT)
         distances.append((gaps**2).sum(axis=1))
     nearest = np.argmin(distances, axis=0)
 
     result = np.empty_like(draws)
     for number in np.unique(nearest):
-        own = roots.facing(draws[nearest == number], peaks[number])
+        own = _facing(roots, draws[nearest == number], peaks[number])
         flat = own.reshape(-1, own.shape[-1])
         moved = _stretched_at(surface, roots, flat, peaks[number])
         result[nearest == number] = moved.reshape(own.shape)
     return result
 
 
-@dataclass(frozen=True)
-class _Roots:
-    """The entries of theta whose sign means nothing, since the model takes their square.
-
-    Each of `sets` changes sign together: one root, or a column of a covariance's factor.
-    """
-
-    sets: list[np.ndarray]
-    zero: np.ndarray
-
-    @classmethod
-    def of(cls, mixture: Mixture, zero: np.ndarray) -> "_Roots":
-        sets = []
-        for name, constraint, matrix, _ in mixture.space.parts():
-            if name == "random":
-                size = round(len(matrix) ** 0.5)
-                columns = matrix.reshape(size, size, len(zero)).any(axis=0)
-                sets += [np.flatnonzero(column) for column in columns]
-            elif constraint == "nonnegative" or name in UNSIGNED:
-                sets += list(np.flatnonzero(matrix.any(axis=0))[:, None])
-        return cls(sets, zero)
-
-    def facing(self, draws: np.ndarray, peak: np.ndarray) -> np.ndarray:
-        """The same models, with each root on the peak's side of 0."""
-        draws = draws.copy()
-        for own in self.sets:
-            roots = draws[..., own] - self.zero[own]
-            is_opposite = roots @ (peak - self.zero)[own] < 0
-            draws[..., own] = self.zero[own] + np.where(is_opposite[..., None], -roots, roots)
-        return draws
-
-    def near_zero(self, draws: np.ndarray, peak: np.ndarray) -> np.ndarray:
-        """The entries that are on a boundary at the peak, or close to one."""
-        leading = np.array([own[0] for own in self.sets], int)
-        return leading[abs(peak - self.zero)[leading] < NEAR_ZERO * draws[:, leading].std(axis=0)]
+def _facing(roots: list[Root], draws: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    for root in roots:
+        draws = root.facing(draws, peak)
+    return draws
 
 
 @dataclass(frozen=True)
@@ -84,15 +52,19 @@ class _Stretch:
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, surface: Surface, roots: _Roots, draws: np.ndarray, peak: np.ndarray) -> "_Stretch":
+    def of(
+        cls, surface: Surface, roots: list[Root], draws: np.ndarray, peak: np.ndarray
+    ) -> "_Stretch":
         # At 0 a root has no score, so the data are asked at its typical size instead.
-        low = roots.near_zero(draws, peak)
+        zero = surface.prior.centre
+        own = np.array([root.coordinates[0] for root in roots], int)
+        low = own[abs(peak - zero)[own] < NEAR_ZERO * draws[:, own].std(axis=0)]
         lifted = peak.copy()
         lifted[low] = draws[:, low].mean(axis=0)
         at = surface.likelihood.derivatives(lifted)
         # Data that press a square against 0 add a curvature which, like a prior's, does not vary.
         pressure = np.zeros_like(at.hessian)
-        pressure[low, low] = (-at.gradient[low] / (lifted - roots.zero)[low]).clip(0)
+        pressure[low, low] = (-at.gradient[low] / (lifted - zero)[low]).clip(0)
 
         of_data = _power(-at.hessian - pressure, 1)
         of_bounded_prior = -surface.prior_derivatives(peak, with_barrier=True).hessian
@@ -112,7 +84,7 @@ class _Stretch:
 
 
 def _stretched_at(
-    surface: Surface, roots: _Roots, draws: np.ndarray, peak: np.ndarray
+    surface: Surface, roots: list[Root], draws: np.ndarray, peak: np.ndarray
 ) -> np.ndarray:
     """Draws ``[draw, theta]`` from around one peak, stretched about their mean."""
     mixture, named = surface.mixture, surface.prior.named
