@@ -50,7 +50,7 @@ def is_symmetric(prior: Distribution) -> bool:
 
 def are_same(first: Distribution, second: Distribution) -> bool:
     """Whether two priors are of one family, with the same numbers."""
-    if jax.tree.structure(first) != jax.tree.structure(second):
+    if describe(first) != describe(second):
         return False
     return all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second)))
 
@@ -63,6 +63,6 @@ def describe(prior: Distribution) -> str:
     family = type(prior).__name__
     if family.endswith("TruncatedDistribution"):
         return f"{describe(prior.base_dist)} from {low:.4g} to {high:.4g}"
-    arguments = [getattr(prior, name, []) for name in prior.arg_constraints]
+    arguments: list[Any] = [getattr(prior, name, []) for name in prior.arg_constraints]
     numbers = [f"{float(argument):.4g}" for argument in arguments if np.ndim(argument) == 0]
     return f"{family}({', '.join(numbers)})"

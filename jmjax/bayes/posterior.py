@@ -50,7 +50,7 @@ class Posterior(Result):
     reference: np.ndarray  # the theta whose class labels the draws follow
     quadrature_error: float
     chains: tuple[Chain, ...]
-    peaks: np.ndarray | None = None  # ``[mode, theta]``, in the labels of the draws
+    peaks: np.ndarray | None = None  # ``[mode, theta]``, around which the chains started
     classes_in_fit: tuple[int, ...] = ()
     n_switched: int = 0  # the draws in which classes that the priors tell apart changed places
     position_kinds: dict[str, Kind] = field(default_factory=dict)  # see `positions`

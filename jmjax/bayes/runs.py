@@ -29,6 +29,7 @@ from jmjax.tasks import progress_bar
 WARMUP_SHARES = (0.15, 0.25, 0.4, 0.2)  # the metric is updated between these stages
 FIRST_STEP = np.float64(0.2)
 RULED_OUT = 10.0  # the priors rule out a mode that they leave this far below the best
+FOR_SPREAD = 200  # draws
 QUADRATURE_CHECKS = 5  # in each chain
 
 
@@ -66,7 +67,7 @@ def run(
         theta_draws=np.zeros((chains, 0, len(reference))),
         start_modes=tuple(start_modes.tolist()),
         reference=reference,
-        peaks=labels.aligned(np.array([peak.theta for peak in peaks.values()]), reference),
+        peaks=np.array([peak.theta for peak in peaks.values()]),
         classes_in_fit=tuple((labels.counterparts(reference, modes[0]) + 1).tolist()),
         position_kinds=kinds,
     )
@@ -193,9 +194,10 @@ def _with_more_draws(
     if posterior.sample.weighting != "sampling":
         return longer
     assert posterior.peaks is not None
-    return replace(
-        longer, theta_draws=stretched(surface, theta, posterior.peaks), unstretched_draws=theta
-    )
+    # Classes are matched in units of the draws' spread, so the peaks are matched among draws.
+    among_draws = np.vstack([posterior.peaks, longer.thinned(FOR_SPREAD)])
+    peaks = labels.aligned(among_draws, posterior.reference)[: len(posterior.peaks)]
+    return replace(longer, theta_draws=stretched(surface, theta, peaks), unstretched_draws=theta)
 
 
 def _quadrature_error(likelihood: Likelihood, cohort: Cohort, draws: np.ndarray) -> float:

@@ -16,6 +16,7 @@ from jmjax.bayes.roots import Root, roots_of
 from jmjax.optimize.objective import FLAT
 
 NEAR_ZERO = 2.0  # standard deviations of a root's draws
+RIDGE = 2.0  # times the variance that the peak's curvature gives
 SHARES = (1.0, 0.5, 0.25)  # of the stretch, tried in turn on a draw that it makes impossible
 
 
@@ -46,10 +47,10 @@ def _facing(roots: list[Root], draws: np.ndarray, peak: np.ndarray) -> np.ndarra
 
 @dataclass(frozen=True)
 class _Stretch:
-    """The map of a draw's distance from the mean, and the covariance that it starts from."""
+    """A root of ``(H + P)^-1`` at a peak and, in units of that, the `sandwich` covariance."""
 
-    matrix: np.ndarray
-    covariance: np.ndarray
+    root: np.ndarray
+    sandwich: np.ndarray
 
     @classmethod
     def of(
@@ -80,7 +81,19 @@ class _Stretch:
         plain_prior = -surface.prior_derivatives(peak, with_barrier=False).hessian
         excess, directions = np.linalg.eigh(stretch @ root @ plain_prior @ root @ stretch)
         capped = stretch @ directions / np.sqrt(excess.clip(1))
-        return cls(root @ _power(capped @ capped.T, 0.5) @ np.linalg.inv(root), root @ root)
+        return cls(root, capped @ capped.T)
+
+    def moves(self, distances: np.ndarray) -> np.ndarray:
+        """How far to move draws that lie at these distances from their mean."""
+        standard = np.linalg.solve(self.root, distances.T).T
+        # Along a ridge the draws go far past what the peak speaks for. That part is not stretched.
+        variances, directions = np.linalg.eigh(standard.T @ standard / len(standard))
+        beyond = (variances / RIDGE - 1).clip(0)
+        target = directions.T @ self.sandwich @ directions + np.diag(beyond)
+        sizes = np.sqrt(1 + beyond)
+        stretch = _power(target / np.outer(sizes, sizes), 0.5)
+        moved = (standard @ directions / sizes) @ stretch * sizes @ directions.T
+        return moved @ self.root.T - distances
 
 
 def _stretched_at(
@@ -91,17 +104,17 @@ def _stretched_at(
     stretch = _Stretch.of(surface, roots, draws, peak)
     centre = draws.mean(axis=0)
     if not len(named):
-        return centre + (draws - centre) @ stretch.matrix.T
+        return draws + stretch.moves(draws - centre)
 
     # A tight prior holds the draws to a curved sheet in theta, which a linear stretch would leave.
     # So the named parameters are stretched on their own scale, and theta is made to agree.
     straight = named.straightened(natural_draws(mixture, draws)[:, named.rows])
     jacobian = named.linearised(mixture, peak)[1]
-    covariances = stretch.covariance @ jacobian.T
+    covariances = stretch.root @ stretch.root.T @ jacobian.T
     regression = covariances @ np.linalg.inv(jacobian @ covariances)
     curved_part = straight - straight.mean(axis=0) - (draws - centre) @ jacobian.T
     distances = draws - centre + curved_part @ regression.T
-    moves = distances @ stretch.matrix.T - distances
+    moves = stretch.moves(distances)
 
     result = draws.copy()
     left = np.arange(len(draws))

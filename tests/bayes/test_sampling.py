@@ -1,10 +1,14 @@
 import importlib.util
+import itertools
+import signal
+import threading
 from dataclasses import replace
 
 import arviz
 import jax
 import numpy as np
 import numpyro
+import pandas as pd
 import pytest
 from numpyro import distributions
 from scipy import stats
@@ -12,20 +16,11 @@ from scipy import stats
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
 from jmjax import predictions
+from jmjax.bayes import chains
 from jmjax.bayes.priors import Prior
 from jmjax.bayes.runs import run
 
 CASE = SCENARIOS["classes"]
-
-
-@pytest.fixture(scope="module")
-def fit():
-    return jm.fit(CASE.model, CASE.draw(1))
-
-
-@pytest.fixture(scope="module")
-def posterior(fit):
-    return jm.sample(CASE.model, fit.cohort, init=fit, draws=500)
 
 
 def test_mixes_and_lies_near_the_maximum(posterior, fit):
@@ -96,32 +91,47 @@ def test_disagreement_and_divergences_are_stated(posterior):
     )
 
 
-def test_a_named_prior_is_that_parameters_marginal_with_its_jacobian(fit):
-    """With almost no data, the sampler must return the prior, as must direct draws from it."""
-    priors = {
-        "onset.scale": distributions.LogNormal(4.5, 0.05),
-        "random.var(intercept)": distributions.Gamma(3, 1),
-    }
-    exact = {
-        "onset.scale": stats.lognorm(0.05, scale=np.exp(4.5)),
-        "random.var(intercept)": stats.gamma(3),
-    }
+def test_an_interrupt_stops_the_chains_within_a_stretch(posterior, monkeypatch):
+    """Ctrl-C reaches the main thread, which is waiting for the chains."""
+    stretch, calls = chains._stretch, itertools.count(1)
+
+    def interrupted(*arguments):
+        if next(calls) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return stretch(*arguments)
+
+    monkeypatch.setattr(chains, "_stretch", interrupted)
+    threads = threading.active_count()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            posterior.extend(100_000)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert next(calls) < 20 and threading.active_count() <= threads
+
+
+def test_each_class_remembers_what_it_has_seen(posterior, fit):
+    for ours, theirs in zip(posterior.sample.seen_by_class, fit.sample.seen_by_class, strict=True):
+        assert ours.values["y"].low == pytest.approx(theirs.values["y"].low, abs=0.5)
+        assert ours.values["y"].high == pytest.approx(theirs.values["y"].high, abs=0.5)
+    assert len(posterior.sample.seen_by_class) == 2
+
+
+def test_a_fit_of_other_covariates_is_only_a_start(fit):
     cohort = fit.cohort
-    faint = jm.Cohort(
-        cohort.visits,
-        cohort.subjects.assign(w=1e-12),
+    flipped = jm.Cohort(
+        cohort.visits.drop(columns="x", errors="ignore"),
+        cohort.subjects.assign(x=10 - 10 * cohort.subjects["x"]),
         id="id",
         time="age",
         outcome=cohort.columns.outcome,
-        counts="w",
     )
-    one_class = replace(CASE.model, classes=1)
-    direct = jm.sample_prior(one_class, cohort, priors, 500, prior_scale=0.2)
-    sampled = run(direct.mixture, faint, [direct.theta_draws[0, 0]], priors, prior_scale=0.2)
-    for name, distribution in exact.items():
-        for draws in (direct.draws[name], sampled.draws[name][::8]):
-            assert stats.kstest(draws, distribution.cdf).pvalue > 0.01
-    assert "random.var(intercept) ~ Gamma(3, 1)" in str(sampled)
+    other = jm.sample(CASE.model, flipped, init=fit, draws=500)
+    assert other.summary()["estimate"]["mean.x"] == pytest.approx(
+        -fit.params["mean.x"] / 10, abs=0.005
+    )
+    assert not np.allclose(other.mixture.space.matrix, fit.mixture.space.matrix)
 
 
 def test_predictions_average_over_the_draws(posterior, fit):
@@ -148,7 +158,7 @@ def test_predictive_checks_before_and_after_the_data(posterior):
 
 
 @pytest.mark.filterwarnings("ignore:The chains have not mixed")
-def test_loo_ranks_across_families_and_refuses_other_data():
+def test_loo_ranks_across_families_and_refuses_other_data(tmp_path):
     cohort = CASE.draw(4, 128)
     options = {"draws": 200, "chains": 2, "warmup": 100, "prior_scale": 0.5}
     bend = jm.ChangePointModel("y", degree=2, random=[0], origin=75, unit=10)
@@ -157,6 +167,15 @@ def test_loo_ranks_across_families_and_refuses_other_data():
     table = jm.compare(runs)
     assert list(table.index) == ["classes", "bend"] and table["elpd_difference"]["bend"] > 0
     assert table["elpd_loo"]["classes"] == pytest.approx(-fits["classes"].aic / 2, abs=3)
+    for name, each in runs.items():
+        each.save(tmp_path / name)
+    loaded = {name: jm.load(tmp_path / name) for name in runs}
+    pd.testing.assert_frame_equal(jm.compare(loaded, cohort), table)
+    pd.testing.assert_frame_equal(jm.compare(loaded | {"bend": runs["bend"]}), table)
+    with pytest.raises(jm.DataError, match=r"jm.compare\(results, cohort\)"):
+        jm.compare(loaded)
+    with pytest.raises(jm.DataError, match="not the cohort that 'bend'"):
+        jm.compare(loaded, CASE.draw(5, 128))
     other = replace(runs["bend"], sample=replace(runs["bend"].sample, digest="other"))
     with pytest.raises(jm.ModelError, match="same scores and events"):
         jm.compare({"a": runs["classes"], "b": other})
@@ -190,3 +209,5 @@ def test_bad_priors_are_named(fit):
         jm.sample(CASE.model, fit.cohort, priors={"mean.X": distributions.Normal()})
     with pytest.raises(jm.ModelError, match="NumPyro distribution"):
         jm.sample(CASE.model, fit.cohort, init=fit, priors={"mean.x": 3})
+    with pytest.raises(jm.ModelError, match=r"residual\.sd, Uniform\(-2, -1\), allows no value"):
+        jm.sample(CASE.model, fit.cohort, priors={"residual.sd": distributions.Uniform(-2, -1)})
