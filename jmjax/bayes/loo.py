@@ -15,6 +15,7 @@ from jmjax.models.binding import check_cohort
 from jmjax.results.base import Result
 
 UNRELIABLE_K = 0.7
+FEWEST_DRAWS = 25  # a fifth of them make the tail, which needs five
 SUBJECTS_AT_A_TIME = 1000
 CONSTANT = 1e-10  # the range of log-ratios that differ by rounding alone
 
@@ -32,6 +33,10 @@ def compare_posteriors(posteriors: Mapping[Any, Any], cohort: Cohort | None) -> 
     """Pareto-smoothed importance sampling over subjects, best model first. See `jm.compare`."""
     if not all(posterior.statistics for posterior in posteriors.values()):
         raise ModelError("Leaving one subject out needs posteriors, not draws from the prior.")
+    if any(posterior.theta_draws[..., 0].size < FEWEST_DRAWS for posterior in posteriors.values()):
+        raise ModelError(
+            f"Leaving one subject out needs {FEWEST_DRAWS} or more draws. Extend them."
+        )
     cohorts = {name: _cohort_of(name, posteriors, cohort) for name in posteriors}
     first = next(iter(cohorts.values()))
     places = {name: places_of_ids(first.ids, own.ids) for name, own in cohorts.items()}
@@ -93,7 +98,7 @@ def _leave_each_out(posterior: Posterior, cohort: Cohort) -> _LeftOut:
     require_arviz()
     loglik = posterior.pointwise_loglik(cohort).reshape(-1, len(cohort)).T
     n_draws = loglik.shape[1]
-    efficiency = np.nan_to_num(posterior.diagnostics["ess_bulk"].mean() / n_draws, nan=1.0)
+    efficiency = np.fmin(posterior.diagnostics["ess_bulk"].mean() / n_draws, 1.0)
     # A subject takes their whole sampling weight with them, but only one of a count.
     removed = cohort.likelihood_weights
     if cohort.weights_are_counts:

@@ -160,7 +160,7 @@ def test_counts_give_the_posterior_of_the_repeated_cohort(fit, reweighted):
     elpd = np.asarray(theirs.loo_i if hasattr(theirs, "loo_i") else theirs.elpd_i)
     row = jm.compare({"counted": counted}).iloc[0]
     assert row["elpd_loo"] == pytest.approx(elpd.sum(), abs=0.01)
-    assert row["se"] == pytest.approx(theirs.se, rel=1e-4)
+    assert row["se"] == pytest.approx(np.sqrt(len(elpd) * elpd.var()), rel=1e-4)
 
     as_weights = reweighted(weights=counts)
     by_model = jm.fit(fit.model, as_weights, init=fit, errors="model")
@@ -172,4 +172,6 @@ def test_counts_give_the_posterior_of_the_repeated_cohort(fit, reweighted):
 def test_the_samplers_own_fit_leaves_weights_as_sampling_weights(survey, fit):
     posterior = jm.sample(fit.model, survey.cohort, init=fit, draws=20, warmup=20, chains=1)
     assert posterior.sample.weighting == "sampling" and "stretched" in str(posterior)
-    assert np.isfinite(jm.compare({"short": posterior})["elpd_loo"]).all()
+    with pytest.raises(jm.ModelError, match="25 or more draws"):
+        jm.compare({"short": posterior})
+    assert np.isfinite(jm.compare({"short": posterior.extend(5)})["elpd_loo"]).all()
