@@ -15,8 +15,8 @@ from scipy import stats
 
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
-from jmjax.bayes.priors import natural_draws
-from jmjax.bayes.sampling import run
+from jmjax.bayes.named import natural_draws
+from jmjax.bayes.runs import run
 from jmjax.numerics.compiling import numerical
 
 SCALE, KEPT, BINS = 0.1, 49, 5

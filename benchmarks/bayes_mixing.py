@@ -13,7 +13,8 @@ import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.timing import timed
 from jmjax.bayes.diagnostics import diagnostics
-from jmjax.bayes.priors import Prior, natural_draws
+from jmjax.bayes.named import natural_draws
+from jmjax.bayes.priors import Prior
 from tests import references
 
 NAMES = {
