@@ -1,12 +1,13 @@
 """From the modes that a search found to a `Fit`: its covariance, criteria and rivals."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jmjax.errors import first_few
-from jmjax.fitting.search import RIVAL, Mode, Search
+from jmjax.fitting.search import RIVAL, Findings, Mode, Search
 from jmjax.models.mixture import Mixture
 from jmjax.optimize.objective import FLAT, Run
 from jmjax.results.classes import Classification
@@ -14,6 +15,10 @@ from jmjax.results.fit import Fit, Rival
 from jmjax.results.sample import Sample
 
 SILENT = 1e-3  # the design effect under which a direction has no score at all
+# Sorting the classes must keep any fixed values, and the log-likelihood, to within these.
+SAME_THETA = 1e-6
+SAME_HEIGHT = 1e-4
+MOST_UNSETTLED = 3  # parameters that a failure names
 
 
 @dataclass(frozen=True)
@@ -25,28 +30,60 @@ class _Spread:
     effective_parameters: float
 
 
-def conclude(
-    search: Search, found: list[Mode], runs: list[Run], fixed: dict[str, float], errors: str
-) -> Fit:
-    """The fit at the first mode. With no `runs`, every parameter was fixed."""
-    best = _in_order(search, found[0]) if runs else found[0]
-    run, likelihood = best.run, best.likelihood
-    size = len(run.theta)
-    if runs and not run.failure:
+class _StartRow(NamedTuple):
+    """A row of `Fit.starts`."""
+
+    loglik: float
+    converged: bool
+    iterations: int
+    mode: int
+    failure: str
+
+
+def conclude(search: Search, findings: Findings, *, fixed: dict[str, float], errors: str) -> Fit:
+    """Build the fit at the best mode.
+
+    Parameters
+    ----------
+    search, findings
+        The search, and what it found.
+    fixed
+        The values that it held, by name.
+    errors
+        ``"model"`` or ``"sandwich"``.
+
+    Returns
+    -------
+    Fit
+        Its covariance is NaN if it did not converge, and 0 if every parameter was fixed.
+    """
+    was_estimated = len(findings.runs) > 0
+    best = findings.modes[0]
+    if was_estimated:
+        best = _in_order(search, best)
+    run = best.run
+    likelihood = best.likelihood
+
+    if was_estimated and not run.failure:
         spread = _spread(search, best, errors, n_fixed=len(fixed))
     else:
-        covariance = np.full((size, size), np.nan if run.failure else 0.0)
-        spread = _Spread(covariance, np.zeros((size, 0)), size - len(fixed))
+        spread = _no_spread(run, n_fixed=len(fixed))
 
-    probabilities = classification = None
+    probabilities = None
+    classification = None
     if search.mixture.n_classes > 1:
         probabilities = likelihood.posterior_weights(run.theta)
         classification = Classification.of(probabilities, likelihood.weights)
+
     rivals = tuple(
-        Rival(search.mixture.in_standard_order(mode.run.theta), mode.run.value)
-        for mode in found[1:]
-        if mode.finished and not mode.run.failure and mode.run.value >= run.value - RIVAL
+        Rival(theta=search.mixture.in_standard_order(mode.run.theta), loglik=mode.run.value)
+        for mode in findings.modes[1:]
+        if mode.is_confirmed and mode.run.value >= run.value - RIVAL
     )
+    failure = run.failure
+    if failure:
+        failure += _least_settled(likelihood.mixture, run)
+
     return Fit(
         mixture=likelihood.mixture,
         sample=Sample.of(search.mixture, search.cohort, probabilities),
@@ -55,13 +92,13 @@ def conclude(
         theta_covariance=spread.covariance,
         flat_directions=spread.flat_directions,
         loglik=run.value,
-        failure=run.failure and run.failure + _least_settled(likelihood.mixture, run),
+        failure=failure,
         iterations=run.iterations,
         criteria=run.criteria,
         quadrature_error=float(best.quadrature_error),
         errors=errors,
         fixed={name: float(value) for name, value in fixed.items()},
-        starts=_table_of_starts(found, runs),
+        starts=_table_of_starts(findings),
         rivals=rivals,
         classification=classification,
         effective_parameters=float(spread.effective_parameters),
@@ -74,32 +111,47 @@ def _in_order(search: Search, mode: Mode) -> Mode:
     if theta is mode.run.theta:
         return mode
     problem = search.problem(mode.likelihood)
-    if search.constraints and not np.allclose(problem.project(theta), theta, atol=1e-6):
+    if search.constraints and not np.allclose(problem.project(theta), theta, atol=SAME_THETA):
         return mode
-    at = problem.derivatives(theta, 2)
-    same = at.finite and abs(at.value - mode.run.value) < 1e-4
-    return mode._replace(run=replace(mode.run, theta=theta, at=at)) if same else mode
+    derivatives = problem.derivatives(theta, 2)
+    is_as_high = derivatives.finite and abs(derivatives.value - mode.run.value) < SAME_HEIGHT
+    if not is_as_high:
+        return mode
+    return replace(mode, run=replace(mode.run, theta=theta, at=derivatives))
 
 
 def _spread(search: Search, mode: Mode, errors: str, n_fixed: int) -> _Spread:
     """``H^-1``, or the sandwich ``H^-1 J H^-1``, in the directions where H is not flat."""
-    theta, cohort = mode.run.theta, search.cohort
+    theta = mode.run.theta
     curvatures, directions = mode.run.at.spectrum
     if search.constraints:
         directions = search.constraints.tangent(theta) @ directions
-    firm = curvatures > FLAT
-    root = directions[:, firm] / np.sqrt(curvatures[firm])
+
+    is_firm = curvatures > FLAT
+    flat_directions = directions[:, ~is_firm]
+    root = directions[:, is_firm] / np.sqrt(curvatures[is_firm])  # root root' = H^-1
     n_counted = float(len(theta) - n_fixed)
     if errors != "sandwich":
-        return _Spread(root @ root.T, directions[:, ~firm], n_counted)
+        return _Spread(root @ root.T, flat_directions, n_counted)
 
-    scores = mode.likelihood.scores(theta) @ root * np.sqrt(cohort.variance_weights)[:, None]
-    design_effects = scores.T @ scores
-    if cohort.has_sampling_weights:
+    root_weights = np.sqrt(search.cohort.variance_weights)
+    gradients = mode.likelihood.scores(theta) @ root * root_weights[:, None]
+    design_effects = gradients.T @ gradients
+    if search.cohort.has_sampling_weights:
         # tr(H^-1 J). A parameter that is flat or at 0 has no score, and still counts as one.
-        each = np.linalg.eigvalsh(design_effects)
-        n_counted += (each[each > SILENT] - 1).sum()
-    return _Spread(root @ design_effects @ root.T, directions[:, ~firm], n_counted)
+        eigenvalues = np.linalg.eigvalsh(design_effects)
+        n_counted += (eigenvalues[eigenvalues > SILENT] - 1).sum()
+    return _Spread(root @ design_effects @ root.T, flat_directions, n_counted)
+
+
+def _no_spread(run: Run, n_fixed: int) -> _Spread:
+    """The spread is unknown after a failure, and 0 when nothing was estimated."""
+    size = len(run.theta)
+    return _Spread(
+        covariance=np.full((size, size), np.nan if run.failure else 0.0),
+        flat_directions=np.zeros((size, 0)),
+        effective_parameters=size - n_fixed,
+    )
 
 
 @np.errstate(all="ignore")  # a parameter that ran away may overflow
@@ -108,23 +160,31 @@ def _least_settled(mixture: Mixture, run: Run) -> str:
     if not run.at.finite or run.criteria.distance < FLAT:
         return ""
     curvatures, directions = run.at.spectrum
-    step = directions @ (run.at.gradient @ directions / np.abs(curvatures).clip(FLAT))
+    slopes = run.at.gradient @ directions
+    step = directions @ (slopes / np.abs(curvatures).clip(FLAT))
+
     values, jacobian, _ = mixture.describe(run.theta)
     moves = np.nan_to_num(np.abs(jacobian @ step) / np.linalg.norm(jacobian, axis=1))
-    most = [k for k in np.argsort(-moves)[:3] if moves[k] > moves.max() / 2]
-    named = first_few(f"{mixture.naming.names[k]} (at {values[k]:.3g})" for k in most)
+    furthest = np.argsort(-moves)[:MOST_UNSETTLED]
+    unsettled = furthest[moves[furthest] > moves.max() / 2]
+    named = first_few(f"{mixture.naming.names[row]} (at {values[row]:.3g})" for row in unsettled)
     return f"; least settled: {named}" if named else ""
 
 
-def _table_of_starts(found: list[Mode], runs: list[Run]) -> pd.DataFrame:
+def _table_of_starts(findings: Findings) -> pd.DataFrame:
     rows = {}
-    for number, mode in enumerate(found, 1):
-        failure = mode.run.failure
+    for number, mode in enumerate(findings.modes, start=1):
         for start in mode.starts:
-            iterations = runs[start].iterations
-            rows[start] = (mode.run.value, failure is None, iterations, number, failure or "")
+            rows[start] = _StartRow(
+                loglik=mode.run.value,
+                converged=mode.run.failure is None,
+                iterations=findings.runs[start].iterations,
+                mode=number,
+                failure=mode.run.failure or "",
+            )
+    n_starts = len(findings.runs)
     return pd.DataFrame(
-        [rows[start] for start in range(len(runs))],
-        index=pd.RangeIndex(1, len(runs) + 1, name="start"),
-        columns=["loglik", "converged", "iterations", "mode", "failure"],
+        [rows[start] for start in range(n_starts)],
+        index=pd.RangeIndex(1, n_starts + 1, name="start"),
+        columns=list(_StartRow._fields),
     )

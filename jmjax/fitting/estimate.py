@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,49 @@ from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, suggestion, warn
 from jmjax.fitting.conclusion import conclude
 from jmjax.fitting.fixed import constraints_for
-from jmjax.fitting.search import METHODS, MOST_REFINEMENT, Mode, Search
+from jmjax.fitting.search import METHODS, MOST_REFINEMENT, Findings, Mode, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
 from jmjax.optimize.objective import Criteria, Derivatives, Run
 from jmjax.results.fit import Fit
 
+Method: TypeAlias = Literal["auto", "marquardt", "bfgs"]
+Starts: TypeAlias = int | Literal["auto"]
+Errors: TypeAlias = Literal["auto", "model", "sandwich"]
+ERRORS = ("auto", "model", "sandwich")
+
+
+class EstimationOptions(TypedDict, total=False):
+    """The keywords of `fit` that bear on its result."""
+
+    method: Method
+    starts: Starts
+    init: Fit | Mapping[str, float] | None
+    fixed: Mapping[str, float] | None
+    seed: int
+    errors: Errors
+    max_iterations: int
+
+
+class FitOptions(EstimationOptions, total=False):
+    """All the keywords of `fit`."""
+
+    executor: Executor | None
+    progress: bool | None
+
 
 @numerical
 def fit(
     model: Model,
     cohort: Cohort,
-    method: Literal["auto", "marquardt", "bfgs"] = "auto",
-    starts: int | Literal["auto"] = "auto",
+    method: Method = "auto",
+    starts: Starts = "auto",
     init: Fit | Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     seed: int = 0,
     *,
-    errors: Literal["auto", "model", "sandwich"] = "auto",
+    errors: Errors = "auto",
     max_iterations: int = 300,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -64,43 +88,46 @@ def fit(
         A `concurrent.futures.Executor` to run the starts on. The result is the same.
     progress
         Show a progress bar. By default, only on a terminal or notebook after a few seconds.
+
+    Returns
+    -------
+    Fit
+        The estimates at the best mode found. Each of its `problems`, such as not converging, is
+        also raised as a `FitWarning`.
     """
-    for name, value, choices in (("method", method, METHODS), ("errors", errors, _ERRORS)):
-        if value not in choices:
-            raise ModelError(f"{name}={value!r}? {suggestion(value, choices)}")
-    if starts != "auto" and not (isinstance(starts, int | np.integer) and starts >= 1):
+    _check_choice("method", method, tuple(METHODS))
+    _check_choice("errors", errors, ERRORS)
+    if starts != "auto" and not _is_count(starts):
         raise ModelError(f"starts must be 'auto' or a whole number, 1 or more; got {starts!r}.")
-    if not isinstance(max_iterations, int | np.integer) or max_iterations < 1:
+    if not _is_count(max_iterations):
         raise ModelError(f"max_iterations must be a whole number, 1 or more: {max_iterations!r}.")
-    mixture = bind(model, cohort)
+
     result = estimate(
-        mixture,
+        bind(model, cohort),
         cohort,
-        method,
-        starts,
-        init,
-        fixed,
-        seed,
-        errors,
-        max_iterations,
-        executor,
-        progress,
+        method=method,
+        starts=starts,
+        init=init,
+        fixed=fixed,
+        seed=seed,
+        errors=errors,
+        max_iterations=max_iterations,
+        executor=executor,
+        progress=progress,
     )
     for problem in result.problems:
         warn(problem, stacklevel=3)
     return result
 
 
-_ERRORS = ("auto", "model", "sandwich")
-
-
 @numerical
 def estimate(
     mixture: Mixture,
     cohort: Cohort,
+    *,
     method: str = "auto",
-    starts: Any = "auto",
-    init: Any = None,
+    starts: Starts = "auto",
+    init: Fit | Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     seed: int = 0,
     errors: str = "auto",
@@ -108,66 +135,123 @@ def estimate(
     executor: Executor | None = None,
     progress: bool | None = False,
 ) -> Fit:
-    """`fit` for a model whose formulas and knots are already frozen. It never warns."""
-    fixed, names = _by_name(fixed, "fixed"), mixture.naming.names
+    """`fit` for a model whose formulas and knots are already frozen. It never warns.
+
+    Parameters
+    ----------
+    mixture
+        The model, bound to this cohort or to another like it.
+    cohort, method, starts, init, fixed, seed, errors, max_iterations, executor, progress
+        As in `fit`.
+
+    Returns
+    -------
+    Fit
+        The estimates at the best mode found, converged or not.
+    """
+    n_parameters = len(mixture.naming.names)
+    fixed = _by_name(fixed, "fixed")
     mixture.naming.check(fixed)
     if errors == "model":
         cohort = cohort.as_counts()
-    if len(fixed) == len(names):
-        search = Search(mixture, cohort)
-        return conclude(search, [_evaluate(search, mixture.pack(fixed))], [], fixed, "model")
-
-    if isinstance(init, Fit):
-        known = {name: value for name, value in init.params.items() if name in names}
-    else:
-        mixture.naming.check(known := _by_name(init, "init"))
-    given = []
-    if known:
-        crude = mixture.unpack(np.zeros(len(names)))
-        given = [_start(mixture, crude, known, fixed, strict=not isinstance(init, Fit))]
-    if starts == "auto":
-        starts = 1 if len(known | fixed) == len(names) and known else None
-    search = Search(mixture, cohort, method, constraints_for(mixture, fixed), max_iterations)
-    found, runs = search.explore(given, starts, seed, executor, progress)
-    if not found[0].run.at.finite:
-        hint = " Check that the fixed values can hold together." if fixed else ""
-        raise ModelError(f"No start could be evaluated: {found[0].run.failure}.{hint}")
     if errors == "auto":
         errors = "sandwich" if cohort.has_sampling_weights else "model"
-    return conclude(search, found, runs, fixed, errors)
+
+    if len(fixed) == n_parameters:
+        search = Search(mixture, cohort)
+        only_mode = _evaluate(search, mixture.pack(fixed))
+        return conclude(search, Findings(modes=[only_mode], runs=[]), fixed=fixed, errors="model")
+
+    known = _initial_values(mixture, init)
+    given = []
+    if known:
+        given.append(_start(mixture, known, fixed, is_from_fit=isinstance(init, Fit)))
+    if starts == "auto":
+        is_complete = len(known | fixed) == n_parameters
+        n_starts = 1 if is_complete else None
+    else:
+        n_starts = starts
+
+    search = Search(
+        mixture,
+        cohort,
+        method=method,
+        constraints=constraints_for(mixture, fixed),
+        max_iterations=max_iterations,
+    )
+    findings = search.explore(
+        given, n_starts=n_starts, seed=seed, executor=executor, progress=progress
+    )
+    best = findings.modes[0].run
+    if not best.at.finite:
+        hint = " Check that the fixed values can hold together." if fixed else ""
+        raise ModelError(f"No start could be evaluated: {best.failure}.{hint}")
+    return conclude(search, findings, fixed=fixed, errors=errors)
 
 
-def _by_name(values: Any, label: str) -> dict[str, float]:
-    if not isinstance(values, Mapping | pd.Series | None):
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ModelError(f"{name}={value!r}? {suggestion(value, choices)}")
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int | np.integer) and bool(value >= 1)
+
+
+def _by_name(values: Mapping[str, float] | None, label: str) -> dict[str, float]:
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping | pd.Series):
         raise ModelError(f"{label} must give values by name, as fit.params does, not {values!r}.")
-    return {} if values is None else dict(values)
+    return dict(values)
 
 
-def _start(mixture: Mixture, crude: dict, known: dict, fixed: dict, strict: bool) -> np.ndarray:
+def _initial_values(mixture: Mixture, init: Fit | Mapping[str, float] | None) -> dict[str, float]:
+    """What `init` says of this model's parameters."""
+    if isinstance(init, Fit):
+        names = mixture.naming.names
+        return {name: value for name, value in init.params.items() if name in names}
+    values = _by_name(init, "init")
+    mixture.naming.check(values)
+    return values
+
+
+def _start(
+    mixture: Mixture, known: dict[str, float], fixed: dict[str, float], is_from_fit: bool
+) -> np.ndarray:
     """The known values, with crude ones for the rest."""
+    crude = mixture.unpack(np.zeros(len(mixture.naming.names)))
+    values = crude | known
     try:
-        return mixture.pack(crude | known | fixed)
-    except ModelError:  # part of a covariance matrix need not fit with the crude rest of it
-        if strict and len(known) == len(crude):
-            raise
-        values = crude | known
-        return mixture.pack(
-            {k: 0.0 if k.startswith("random.cov") else v for k, v in values.items()}
-        )
+        return mixture.pack(values | fixed)
+    except ModelError:
+        if len(known) == len(crude) and not is_from_fit:
+            raise  # the user gave every value, and they cannot hold together
+
+    # Part of a covariance matrix need not fit with the crude rest of it.
+    uncorrelated = {name: 0.0 for name in values if name.startswith("random.cov")}
+    return mixture.pack(values | uncorrelated)
 
 
 def _evaluate(search: Search, theta: np.ndarray) -> Mode:
     """The likelihood at one point, under a quadrature that is accurate there."""
-
-    refinement, error = 0, 0.0
+    refinement = 0
+    error = 0.0
     while search.mixture.refinable:
-        error, accurate = search.check(refinement, theta)
-        if accurate or np.isnan(error) or refinement == MOST_REFINEMENT:
+        check = search.check_quadrature(refinement, theta)
+        error = check.error
+        if check.is_accurate or np.isnan(error) or refinement == MOST_REFINEMENT:
             break
         refinement += 1
+
     likelihood = search.likelihood(refinement)
-    value = likelihood.values(theta) @ likelihood.weights
-    if not np.isfinite(value):
+    loglik = likelihood.values(theta) @ likelihood.weights
+    if not np.isfinite(loglik):
         raise ModelError("The log-likelihood is not finite at the fixed values.")
-    run = Run(theta, Derivatives(value, 0 * theta), 0, Criteria(0.0, 0.0, 0.0))
-    return Mode(run, likelihood, [], error)
+    run = Run(
+        theta,
+        Derivatives(value=loglik, gradient=0 * theta),
+        iterations=0,
+        criteria=Criteria(parameters=0.0, loglik=0.0, distance=0.0),
+    )
+    return Mode(run, likelihood, quadrature_error=error)

@@ -14,6 +14,8 @@ from jmjax.optimize.constraints import Constraints
 
 @dataclass(frozen=True)
 class _Fixed:
+    """Some `rows` of the table of parameters, and the `values` that they are held at."""
+
     mixture: Mixture
     rows: np.ndarray
     values: np.ndarray
@@ -29,20 +31,33 @@ class _Fixed:
 
 
 def constraints_for(mixture: Mixture, fixed: Mapping[str, float]) -> Constraints | None:
-    """The constraints that hold some parameters, or None if there are none."""
+    """The constraints that hold some parameters, or None if there are none.
+
+    Parameters
+    ----------
+    mixture
+        The model.
+    fixed
+        Values by name, on the natural scale.
+
+    Returns
+    -------
+    Constraints or None
+        One constraint on theta for each value.
+    """
     if not fixed:
         return None
-    naming = mixture.naming
     for name, value in fixed.items():
         if value == 0 and name.startswith("random.var"):
             raise ModelError(f"To hold {name} at 0, leave that effect out of random=.")
-    rows = np.array([naming.names.index(name) for name in fixed])
-    held = _Fixed(mixture, rows, np.array(list(fixed.values()), float))
-    return Constraints(held.gaps, held.curvature)
+    rows = np.array([mixture.naming.names.index(name) for name in fixed])
+    values = np.array(list(fixed.values()), float)
+    held = _Fixed(mixture, rows, values)
+    return Constraints(gaps=held.gaps, curvature=held.curvature)
 
 
 @compiled
 def _curvature(
     mixture: Mixture, theta: jax.Array, index: jax.Array, weights: jax.Array
 ) -> jax.Array:
-    return jax.hessian(lambda at: weights @ mixture.named(at, index))(theta)
+    return jax.hessian(lambda point: weights @ mixture.named(point, index))(theta)

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, warn
-from jmjax.fitting.estimate import estimate
+from jmjax.fitting.estimate import EstimationOptions, estimate
 from jmjax.fitting.fixed import constraints_for
 from jmjax.fitting.search import Search
 from jmjax.log_likelihood import Likelihood
@@ -21,17 +21,35 @@ from jmjax.results.base import formatted, normal_quantile
 from jmjax.results.fit import Fit
 from jmjax.tasks import Failure, progress_bar, run_tasks
 
+Value = TypeVar("Value")
+
 
 @dataclass(frozen=True, repr=False)
 class Replicates:
-    """`estimates` has a row for each refit that converged, and `failures` the others' reasons."""
+    """The refits of a bootstrap or of a simulation study.
+
+    Attributes
+    ----------
+    estimates : pandas.DataFrame
+        A row for each refit that converged, and a column for each parameter.
+    failures : dict
+        Why each of the others failed, by its number.
+    table : pandas.DataFrame
+        A row for each parameter; `bootstrap` and `simulation_study` list the columns.
+    """
 
     estimates: pd.DataFrame
     failures: dict[int, str]
     table: pd.DataFrame
 
     def summary(self) -> pd.DataFrame:
-        """The table by parameter."""
+        """The results by parameter.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A copy of `table`.
+        """
         return self.table.copy()
 
     def _headline(self) -> str:
@@ -58,19 +76,52 @@ def bootstrap(
     """Resample subjects and refit, for standard errors and percentile intervals.
 
     Each refit starts at the estimates and keeps the fit's formulas, knots, quadrature and class
-    labels, so the intervals describe this mode. `cohort` is needed only after loading.
+    labels, so the intervals describe this mode.
+
+    Parameters
+    ----------
+    fit
+        A maximum likelihood fit that converged.
+    replicates
+        How many resamples.
+    cohort
+        The one that was fitted. It is needed only after loading.
+    level
+        The intervals' coverage.
+    seed
+        For the resamples.
+    executor, progress
+        As in `fit`.
+
+    Returns
+    -------
+    Replicates
+        Its table has each parameter's ``estimate`` in the fit; ``se``, the refits' standard
+        deviation; and their percentiles ``lower`` and ``upper``.
     """
-    normal_quantile(level)
+    normal_quantile(level)  # refuses a bad level before the fits
     if not isinstance(fit, Fit) or not fit.converged or not fit.n_parameters:
         raise ModelError("The bootstrap needs a maximum likelihood fit that converged.")
     cohort = fit.own_cohort(cohort)
-    search = Search(fit.mixture, cohort, constraints=constraints_for(fit.mixture, fit.fixed))
-    task = functools.partial(_resampled, search, Likelihood(fit.mixture, cohort), fit.theta, seed)
-    rows, failures = collect(task, replicates, executor, progress)
-    estimates = pd.DataFrame.from_dict(rows, "index", columns=fit.params.index)
-    lower, upper = (estimates.quantile((1 + sign * level) / 2) for sign in (-1, 1))
-    table = {"estimate": fit.params, "se": estimates.std(), "lower": lower, "upper": upper}
-    return Replicates(estimates, failures, pd.DataFrame(table))
+    refit = functools.partial(
+        _refit_resample,
+        search=Search(fit.mixture, cohort, constraints=constraints_for(fit.mixture, fit.fixed)),
+        likelihood=Likelihood(fit.mixture, cohort),
+        start=fit.theta,
+        seed=seed,
+    )
+    rows, failures = collect(refit, replicates, executor, progress)
+
+    estimates = pd.DataFrame.from_dict(rows, orient="index", columns=fit.params.index)
+    table = pd.DataFrame(
+        {
+            "estimate": fit.params,
+            "se": estimates.std(),
+            "lower": estimates.quantile((1 - level) / 2),
+            "upper": estimates.quantile((1 + level) / 2),
+        }
+    )
+    return Replicates(estimates, failures, table)
 
 
 @numerical
@@ -83,72 +134,133 @@ def simulation_study(
     level: float = 0.95,
     executor: Executor | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[EstimationOptions],
 ) -> Replicates:
     """Fit a model to many simulated cohorts, and compare the estimates with the truth.
 
-    `draw` takes a replicate's number, to use as a seed, and returns a cohort. Other options go
-    to `jm.fit`. The table has each parameter's ``truth``, ``bias``, the estimates' ``sd``, the
-    ``median_se``, and the intervals' ``coverage``; an estimate with no interval counts as a miss.
+    Parameters
+    ----------
+    model
+        What to fit.
+    draw
+        Takes a replicate's number, to use as a seed, and returns a cohort.
+    truth
+        The true values, by name.
+    replicates
+        How many cohorts.
+    level
+        The intervals' nominal coverage.
+    executor, progress
+        As in `fit`.
+    **options
+        Passed to `fit`.
+
+    Returns
+    -------
+    Replicates
+        Its table has each parameter's ``truth``, ``bias``, the estimates' ``sd``, the
+        ``median_se``, and the intervals' ``coverage``. An estimate with no interval counts as a
+        miss.
     """
-    normal_quantile(level)
-    task = functools.partial(_simulated, model, draw, level, options)
-    tables, failures = collect(task, replicates, executor, progress)
-    every = pd.concat(tables, names=["replicate"])
-    names, true = next(iter(tables.values())).index, pd.Series(truth, dtype=float)
-    estimates, se, lower, upper = (
-        every[x].unstack()[names] for x in ("estimate", "se", "lower", "upper")
+    normal_quantile(level)  # refuses a bad level before the fits
+    task = functools.partial(_fit_simulated, model=model, draw=draw, level=level, options=options)
+    summaries, failures = collect(task, replicates, executor, progress)
+
+    names = next(iter(summaries.values())).index
+    stacked = pd.concat(summaries, names=["replicate"])
+
+    def by_replicate(column: str) -> pd.DataFrame:
+        return stacked[column].unstack()[names]
+
+    estimates = by_replicate("estimate")
+    true_values = pd.Series(truth, dtype=float).reindex(names)
+    is_covered = by_replicate("lower").le(true_values) & by_replicate("upper").ge(true_values)
+    table = pd.DataFrame(
+        {
+            "truth": true_values,
+            "bias": estimates.mean() - true_values,
+            "sd": estimates.std(),
+            "median_se": by_replicate("se").median(),
+            "coverage": is_covered.mean().where(true_values.notna()),
+        }
     )
-    true = true.reindex(names)
-    table = {
-        "truth": true,
-        "bias": estimates.mean() - true,
-        "sd": estimates.std(),
-        "median_se": se.median(),
-        "coverage": (lower.le(true) & upper.ge(true)).mean().where(true.notna()),
-    }
-    return Replicates(estimates, failures, pd.DataFrame(table))
+    return Replicates(estimates, failures, table)
 
 
 def collect(
-    task: Callable[[int], Any], count: int, executor: Executor | None, progress: bool | None
-) -> tuple[dict[int, Any], dict[int, str]]:
-    """The results and the failures of numbered replicates."""
+    task: Callable[[int], Value], count: int, executor: Executor | None, progress: bool | None
+) -> tuple[dict[int, Value], dict[int, str]]:
+    """Run numbered replicates. It warns if some fail, and raises if all do.
+
+    Parameters
+    ----------
+    task
+        Takes a replicate's number, from 0.
+    count
+        How many replicates.
+    executor, progress
+        As in `fit`.
+
+    Returns
+    -------
+    results : dict
+        What each replicate gave, by its number.
+    failures : dict
+        Why each of the others failed.
+    """
     if not isinstance(count, int | np.integer) or count < 1:
         raise ModelError(f"replicates must be a whole number, 1 or more; got {count!r}.")
-    done = progress_bar(count, "fit", progress, run_tasks(task, range(count), executor))
-    results = dict(enumerate(done))
-    failures = {k: x.reason for k, x in results.items() if isinstance(x, Failure)}
-    if len(failures) == count:
+
+    results = {}
+    failures = {}
+    running = run_tasks(task, range(count), executor)
+    for number, result in enumerate(progress_bar(count, "fit", progress, running)):
+        if isinstance(result, Failure):
+            failures[number] = result.reason
+        else:
+            results[number] = result
+
+    if not results:
         raise ModelError(f"Every replicate failed. The first: {failures[0]}")
     if failures:
-        message = f"{len(failures)} of {count} replicates failed: {failures[min(failures)]}"
-        warn(message, stacklevel=4)
-    return {k: x for k, x in results.items() if k not in failures}, failures
+        first_reason = failures[min(failures)]
+        warn(f"{len(failures)} of {count} replicates failed: {first_reason}", stacklevel=4)
+    return results, failures
 
 
-def _resampled(
-    search: Search, likelihood: Likelihood, theta: np.ndarray, seed: int, number: int
+def _refit_resample(
+    number: int, *, search: Search, likelihood: Likelihood, start: np.ndarray, seed: int
 ) -> np.ndarray:
-    weights = _resampled_weights(search.cohort, np.random.default_rng([seed, number]))
-    run = search.climber(likelihood.with_weights(weights))(theta)
+    """One resample's estimates, on the natural scale."""
+    random = np.random.default_rng([seed, number])
+    weights = _resampled_weights(search.cohort, random)
+    run = search.climber(likelihood.with_weights(weights))(start)
     if run.failure:
         raise ModelError(f"The refit did not converge: {run.failure}.")
-    return likelihood.mixture.describe(run.theta)[0]
+    estimates, _, _ = likelihood.mixture.describe(run.theta)
+    return estimates
 
 
 def _resampled_weights(cohort: Cohort, random: np.random.Generator) -> np.ndarray:
     """The subjects' weights in one resample. A count's subjects are drawn one by one."""
-    weights, n_subjects = cohort.likelihood_weights, len(cohort)
+    weights = cohort.likelihood_weights
     if cohort.weights_are_counts:
-        return 1.0 * random.multinomial(round(weights.sum()), weights / weights.sum())
+        total = weights.sum()
+        return random.multinomial(round(total), weights / total).astype(float)
+    n_subjects = len(cohort)
     drawn = random.integers(n_subjects, size=n_subjects)
     return weights * np.bincount(drawn, minlength=n_subjects)
 
 
-def _simulated(
-    model: Model, draw: Callable[[int], Cohort], level: float, options: dict, number: int
+def _fit_simulated(
+    number: int,
+    *,
+    model: Model,
+    draw: Callable[[int], Cohort],
+    level: float,
+    options: EstimationOptions,
 ) -> pd.DataFrame:
+    """One simulated cohort's table of estimates."""
     cohort = draw(number)
     fit = estimate(bind(model, cohort), cohort, **options)
     if not fit.converged:

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,33 +13,101 @@ from jmjax.models.mixture import Mixture
 from jmjax.optimize.bfgs import bfgs
 from jmjax.optimize.constraints import Constraints
 from jmjax.optimize.marquardt import marquardt
-from jmjax.optimize.multistart import modes, multistart
+from jmjax.optimize.multistart import SAME_MODE, modes, multistart
 from jmjax.optimize.objective import Criteria, Problem, Run
 from jmjax.tasks import progress_bar
 
 METHODS = {"auto": marquardt, "marquardt": marquardt, "bfgs": bfgs}
 RIVAL = 2.0  # modes this close to the best are reported
-# Against twice the nodes, which leaves the true errors under twice these.
-TOTAL_ERROR, SUBJECT_ERROR = 0.005, 0.001
-MOST_REFINEMENT = 3
-SAMPLE = 10_000  # subjects to search on, in a cohort over twice as large
-ROUGH = Criteria(np.inf, np.inf, 2e-3)
+
+# How far twice the nodes may move the log-likelihood. The true errors are under twice these.
+TOTAL_ERROR = 0.005
+SUBJECT_ERROR = 0.001
+MOST_REFINEMENT = 3  # doublings of the nodes
+
+# The scout is a cheaper likelihood, on which the starts need only tell the modes apart.
+SCOUT_SUBJECTS = 10_000  # drawn from a cohort that is over twice as large
 SCOUT_ITERATIONS = 60  # a start that needs more goes on only if it might be the best
+SCOUT_THRESHOLDS = Criteria(parameters=np.inf, loglik=np.inf, distance=SAME_MODE / 10)
+COARSE_NOISE = 0.3  # the `Problem.noise` of a quadrature that is coarser than the usual one
+# How far the scout may understate a mode's height: with fewer nodes, and with fewer subjects.
+COARSE_ALLOWANCE = 1
+SUBSET_ALLOWANCE = 10
 
 
-class Mode(NamedTuple):
-    """Where some starts ended up, and the likelihood that is accurate there."""
+@dataclass(frozen=True)
+class Mode:
+    """Where some starts ended up.
+
+    Attributes
+    ----------
+    run, likelihood
+        The last climb, and the likelihood that it was on.
+    starts
+        The numbers of the starts that led here, from 0.
+    quadrature_error
+        How far twice the nodes move the log-likelihood here.
+    finished
+        False if the mode was too low to be worth an exact climb.
+    """
 
     run: Run
     likelihood: Likelihood
-    starts: list[int]
+    starts: list[int] = field(default_factory=list)
     quadrature_error: float = 0.0
-    finished: bool = True  # or else it was too low to be worth an exact climb
+    finished: bool = True
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether an exact climb converged here."""
+        return self.finished and self.run.failure is None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a search found.
+
+    Attributes
+    ----------
+    modes
+        From the best.
+    runs
+        Each start's first climb. There are none if every parameter was fixed.
+    """
+
+    modes: list[Mode]
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class QuadratureCheck:
+    """A quadrature against one with twice the nodes.
+
+    Attributes
+    ----------
+    error
+        How far the log-likelihood moves.
+    is_accurate
+        Whether it, and each subject's part of it, barely move.
+    """
+
+    error: float
+    is_accurate: bool
 
 
 @dataclass
 class Search:
-    """One model on one cohort, at whichever quadratures the search comes to need."""
+    """One model on one cohort, at whichever quadratures the search comes to need.
+
+    Attributes
+    ----------
+    mixture, cohort
+        What to fit, and to whom.
+    method, max_iterations
+        As in `jm.fit`.
+    constraints
+        What holds any fixed parameters.
+    """
 
     mixture: Mixture
     cohort: Cohort
@@ -51,118 +118,154 @@ class Search:
 
     def likelihood(self, refinement: float) -> Likelihood:
         """The likelihood under one quadrature."""
-        if refinement not in self._likelihoods:
-            mixture = self.mixture.changed(refinement=refinement)
-            # Only the nodes over onset times are part of the subjects' arrays.
-            built = None if mixture.illness_death else next(iter(self._likelihoods.values()), None)
-            self._likelihoods[refinement] = (
-                built.with_constants(mixture) if built else Likelihood(mixture, self.cohort)
-            )
-        return self._likelihoods[refinement]
+        if refinement in self._likelihoods:
+            return self._likelihoods[refinement]
 
-    def problem(self, likelihood: Likelihood, rough: bool = False) -> Problem:
+        mixture = self.mixture.changed(refinement=refinement)
+        earlier = next(iter(self._likelihoods.values()), None)
+        # Only the nodes over onset times are part of the subjects' arrays.
+        if earlier is None or mixture.illness_death:
+            likelihood = Likelihood(mixture, self.cohort)
+        else:
+            likelihood = earlier.with_constants(mixture)
+        self._likelihoods[refinement] = likelihood
+        return likelihood
+
+    def problem(self, likelihood: Likelihood, scouting: bool = False) -> Problem:
         """What to maximise, with any parameters held."""
         problem = Problem(likelihood.derivatives)
-        if rough:
-            coarse = likelihood.mixture.refinement < 0
-            problem = replace(problem, thresholds=ROUGH, noise=0.3 if coarse else problem.noise)
+        if scouting:
+            problem = replace(problem, thresholds=SCOUT_THRESHOLDS)
+        if scouting and likelihood.mixture.refinement < 0:
+            problem = replace(problem, noise=COARSE_NOISE)
         return self.constraints.restrict(problem) if self.constraints else problem
 
-    def climber(self, likelihood: Likelihood, rough: bool = False) -> Callable[[np.ndarray], Run]:
+    def climber(
+        self, likelihood: Likelihood, scouting: bool = False
+    ) -> Callable[[np.ndarray], Run]:
         """The function from a start to where the method ends."""
-        method, problem = METHODS[self.method], self.problem(likelihood, rough)
-        most = min(self.max_iterations, SCOUT_ITERATIONS) if rough else self.max_iterations
-        return functools.partial(method, problem, max_iterations=most)
+        max_iterations = self.max_iterations
+        if scouting:
+            max_iterations = min(max_iterations, SCOUT_ITERATIONS)
+        problem = self.problem(likelihood, scouting)
+        return functools.partial(METHODS[self.method], problem, max_iterations=max_iterations)
 
     def explore(
         self,
         given: list[np.ndarray],
-        starts: int | None,
+        *,
+        n_starts: int | None,
         seed: int,
         executor: Executor | None = None,
         progress: bool | None = False,
-    ) -> tuple[list[Mode], list[Run]]:
-        """The modes, best first, and each start's first climb. `starts` None is the default."""
-        random, effort = np.random.default_rng(seed), self.mixture.effort
-        most, unseen = (effort.most, effort.unseen) if starts is None else (starts, 0.0)
-        shortcuts = self.method == "auto" and most > len(given)
-        scout = self._scout(random) if shortcuts else self.likelihood(self.mixture.refinement)
+    ) -> Findings:
+        """Climb from the `given` starts, then the model's own; without `n_starts`, as needed."""
+        random = np.random.default_rng(seed)
+        effort = self.mixture.effort
+        most = effort.most if n_starts is None else n_starts
+        unseen = effort.unseen if n_starts is None else 0.0
+
+        scouting = self.method == "auto" and most > len(given)
+        scout = self._scout(random) if scouting else self.likelihood(self.mixture.refinement)
 
         def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
-            run = marquardt(
-                Problem(scout.with_constants(variant).derivatives, ROUGH), start, SCOUT_ITERATIONS
-            )
+            problem = Problem(scout.with_constants(variant).derivatives, SCOUT_THRESHOLDS)
+            run = marquardt(problem, start, SCOUT_ITERATIONS)
             return run.theta, run.value
 
-        def points() -> Iterator[np.ndarray]:
+        def starts() -> Iterator[np.ndarray]:
             yield from given
             yield from self.mixture.starts(random, climb_variant)
 
-        climbs = multistart(self.climber(scout, shortcuts), points(), most, unseen, executor)
+        climb = self.climber(scout, scouting)
+        climbs = multistart(climb, starts(), most=most, unseen=unseen, executor=executor)
         runs = list(progress_bar(most, "start", progress, climbs))
-        return self._finish(runs, scout, exact=not shortcuts), runs
+        found = self._finish(runs, scout, are_exact=not scouting)
+        return Findings(modes=_merged(found), runs=runs)
 
     def _scout(self, random: np.random.Generator) -> Likelihood:
         """The cheapest likelihood that has the same modes."""
         coarse = self.mixture.effort.refinement
         refinement = self.mixture.refinement if coarse is None else coarse
-        if len(self.cohort) <= 2 * SAMPLE:
+        if len(self.cohort) <= 2 * SCOUT_SUBJECTS:
             return self.likelihood(refinement)
-        sample = self.cohort.subset(random.permutation(len(self.cohort)) < SAMPLE)
-        return Likelihood(self.mixture.changed(refinement=refinement), sample)
+        is_drawn = random.permutation(len(self.cohort)) < SCOUT_SUBJECTS
+        return Likelihood(self.mixture.changed(refinement=refinement), self.cohort.subset(is_drawn))
 
-    def _finish(self, runs: list[Run], scout: Likelihood, exact: bool) -> list[Mode]:
+    def _finish(self, runs: list[Run], scout: Likelihood, are_exact: bool) -> list[Mode]:
         """Climb exactly from each mode that could be the best or its rival, and confirm it."""
-        found: list[Mode] = []
-        sampled, top = len(scout.ids) < len(self.cohort), -np.inf
-        for group in modes(runs):
-            run = min((runs[i] for i in group), key=lambda x: x.failure is not None)
-            if run.value < top - (RIVAL + (1 if not sampled else 10)) or not run.at.finite:
-                found.append(Mode(run, scout, group, finished=False))
-                continue
-            mode = self.confirm(run, exact)._replace(starts=group)
-            found.append(mode)
-            if mode.run.failure is None:
-                top = max(top, run.value if sampled else mode.run.value)
-        if sampled:
-            found = [x if x.finished else self._on_everyone(x) for x in found]
+        on_subset = len(scout.ids) < len(self.cohort)
+        reach = RIVAL + (SUBSET_ALLOWANCE if on_subset else COARSE_ALLOWANCE)
 
-        finished = [x for x in found if x.finished and x.run.failure is None]
-        merged = [
-            finished[group[0]]._replace(starts=[i for j in group for i in finished[j].starts])
-            for group in modes([x.run for x in finished])
-        ]
-        rest = [x for x in found if not x.finished or x.run.failure is not None]
-        return merged + sorted(rest, key=lambda x: -x.run.value)
+        found = []
+        top = -np.inf
+        for starts in modes(runs):
+            converged = [start for start in starts if runs[start].failure is None]
+            run = runs[converged[0] if converged else starts[0]]
+            if run.value < top - reach or not run.at.finite:
+                found.append(Mode(run, scout, starts, finished=False))
+                continue
+            mode = replace(self.confirm(run, are_exact), starts=starts)
+            found.append(mode)
+            if mode.is_confirmed:
+                # A subset's heights can be compared only with each other.
+                top = max(top, run.value if on_subset else mode.run.value)
+
+        if on_subset:
+            return [mode if mode.finished else self._on_everyone(mode) for mode in found]
+        return found
 
     def _on_everyone(self, mode: Mode) -> Mode:
+        """A mode of the subset, with the height that it has on the whole cohort."""
         everyone = self.likelihood(self.mixture.refinement)
-        at = replace(mode.run.at, value=everyone.values(mode.run.theta) @ everyone.weights)
-        return mode._replace(run=replace(mode.run, at=at))
+        height = everyone.values(mode.run.theta) @ everyone.weights
+        run = replace(mode.run, at=replace(mode.run.at, value=height))
+        return replace(mode, run=run)
 
-    def check(self, refinement: float, theta: np.ndarray) -> tuple[float, bool]:
-        """How far twice the nodes move the total, and whether it and each subject barely move."""
-        own, finer = self.likelihood(refinement), self.likelihood(refinement + 1)
+    def check_quadrature(self, refinement: float, theta: np.ndarray) -> QuadratureCheck:
+        """Compare a quadrature with the next finer one, at one point."""
+        own = self.likelihood(refinement)
+        finer = self.likelihood(refinement + 1)
         gaps = finer.values(theta) - own.values(theta)
         error = abs(gaps @ own.weights)
-        return error, error <= TOTAL_ERROR * own.weights.mean() and abs(gaps).max() <= SUBJECT_ERROR
+        total_holds = error <= TOTAL_ERROR * own.weights.mean()
+        subjects_hold = abs(gaps).max() <= SUBJECT_ERROR
+        return QuadratureCheck(error, is_accurate=total_holds and subjects_hold)
 
-    def confirm(self, run: Run, exact: bool = False) -> Mode:
+    def confirm(self, run: Run, is_exact: bool = False) -> Mode:
         """Climb on the whole cohort, refining the quadrature until a finer one agrees."""
-        refinement, iterations, error = self.mixture.refinement, 0, 0.0
+        refinement = self.mixture.refinement
+        iterations = run.iterations
+        error = 0.0
         while True:
             likelihood = self.likelihood(refinement)
-            if not exact:
-                iterations += run.iterations
+            if not is_exact:
                 run = self.climber(likelihood)(run.theta)
+                iterations += run.iterations
             if not self.mixture.refinable or not run.at.finite:
                 break
-            error, accurate = self.check(refinement, run.theta)
-            if accurate or run.failure:
+
+            check = self.check_quadrature(refinement, run.theta)
+            error = check.error
+            if check.is_accurate or run.failure:
                 break
             if refinement >= MOST_REFINEMENT:
-                failure = f"the finest quadrature is still off by {error:.2g}"
-                run = replace(run, failure=failure) if error > TOTAL_ERROR else run
+                if error > TOTAL_ERROR:
+                    run = replace(run, failure=f"the finest quadrature is still off by {error:.2g}")
                 break
-            refinement, exact = refinement + 1, False
-        return Mode(replace(run, iterations=iterations + run.iterations), likelihood, [], error)
+            refinement += 1
+            is_exact = False
+        return Mode(replace(run, iterations=iterations), likelihood, quadrature_error=error)
+
+
+def _merged(found: list[Mode]) -> list[Mode]:
+    """The confirmed modes, as one where their exact climbs met, and then the rest."""
+    confirmed = [mode for mode in found if mode.is_confirmed]
+    merged = []
+    for places in modes([mode.run for mode in confirmed]):
+        same = [confirmed[place] for place in places]
+        starts = [start for mode in same for start in mode.starts]
+        merged.append(replace(same[0], starts=starts))
+
+    rest = [mode for mode in found if not mode.is_confirmed]
+    return merged + sorted(rest, key=lambda mode: -mode.run.value)

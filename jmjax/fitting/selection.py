@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError
-from jmjax.fitting.estimate import fit
+from jmjax.fitting.estimate import FitOptions, fit
 from jmjax.models.latent_class import LatentClassModel
 from jmjax.results.comparison import compare
 from jmjax.results.fit import Fit
@@ -16,7 +16,15 @@ from jmjax.results.fit import Fit
 
 @dataclass(frozen=True, repr=False)
 class Selection:
-    """Fits by number of classes, and their `table` of criteria."""
+    """Fits by number of classes, and their criteria.
+
+    Attributes
+    ----------
+    fits : dict
+        The `Fit` for each number of classes.
+    table : pandas.DataFrame
+        A row for each; `select_classes` lists the columns.
+    """
 
     fits: dict[int, Fit]
     table: pd.DataFrame
@@ -24,10 +32,10 @@ class Selection:
     @property
     def best(self) -> Fit:
         """The converged fit with the lowest BIC."""
-        converged = [x for x in self.fits.values() if x.converged]
+        converged = [result for result in self.fits.values() if result.converged]
         if not converged:
             raise ModelError("None of the fits converged. Print one to see why.")
-        return min(converged, key=lambda x: x.bic)
+        return min(converged, key=lambda result: result.bic)
 
     def __repr__(self) -> str:
         return self.table.to_string(float_format="{:.2f}".format)
@@ -40,31 +48,63 @@ def select_classes(
     model: LatentClassModel,
     cohort: Cohort,
     classes: int | Iterable[int] | None = None,
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> Selection:
     """Fit a model with 1 to G classes, and tabulate the criteria for choosing between them.
 
-    `classes` is G (by default the model's), or the numbers to try. Other options go to `fit`.
-    The table has the log-likelihood, AIC, BIC, ICL, entropy, each class's share of the subjects,
-    and how many of the starts reached the best optimum.
+    Parameters
+    ----------
+    model, cohort
+        What to fit, and to whom.
+    classes
+        G, or the numbers of classes to try. By default, G is the model's own number.
+    **options
+        Passed to `fit`.
+
+    Returns
+    -------
+    Selection
+        Its table has a row for each number of classes, with the columns of `compare`
+        (``loglik``, ``n_parameters``, ``aic``, ``delta_aic``, ``bic``, ``delta_bic``,
+        ``converged``); ``icl`` and ``entropy``; ``best_reached``, how many of the ``starts``
+        reached the best optimum; and ``share_1``, ``share_2``, ..., each class's share of the
+        subjects.
     """
     if not isinstance(model, LatentClassModel):
         raise ModelError("Only a LatentClassModel has classes to select.")
-    classes = model.classes if classes is None else classes
+    if classes is None:
+        classes = model.classes
     counts = classes if isinstance(classes, Iterable) else range(1, classes + 1)
+
+    # Describe every model first, so that a bad number is refused before any fit.
     models = {count: replace(model, classes=count) for count in counts}
-    fits = {count: fit(x, cohort, **options) for count, x in models.items()}
+    fits = {count: fit(candidate, cohort, **options) for count, candidate in models.items()}
+
     table = compare(fits).rename_axis("classes")
     for count, result in fits.items():
-        found = result.classification
-        shares = [1.0] if found is None else found.table["share"]
-        more = {
-            "icl": result.bic + (0 if found is None else 2 * found.uncertainty),
-            "entropy": 1.0 if found is None else found.entropy,
-            "best_reached": (result.starts["mode"] == 1).sum(),
-            "starts": len(result.starts),
-            **{f"share_{g}": share for g, share in enumerate(shares, 1)},
-        }
-        for column, value in more.items():
+        for column, value in _class_columns(result).items():
             table.loc[count, column] = value
     return Selection(fits, table.astype({"best_reached": int, "starts": int}))
+
+
+def _class_columns(result: Fit) -> dict[str, float]:
+    """What a fit's row has beyond the columns of `compare`."""
+    classification = result.classification
+    if classification is None:  # with one class, everyone's is certain
+        icl = result.bic
+        entropy = 1.0
+        shares = [1.0]
+    else:
+        icl = result.bic + 2 * classification.uncertainty
+        entropy = classification.entropy
+        shares = list(classification.table["share"])
+
+    columns = {
+        "icl": icl,
+        "entropy": entropy,
+        "best_reached": (result.starts["mode"] == 1).sum(),
+        "starts": len(result.starts),
+    }
+    for number, share in enumerate(shares, start=1):
+        columns[f"share_{number}"] = share
+    return columns

@@ -11,55 +11,102 @@ import numpy as np
 FLAT = 1e-4
 
 
+class Spectrum(NamedTuple):
+    """The eigenvalues of minus a Hessian, from the least, and its eigenvectors as columns."""
+
+    curvatures: np.ndarray
+    directions: np.ndarray
+
+
 @dataclass(frozen=True)
 class Derivatives:
-    """A function to maximise, at one point."""
+    """A function to maximise, at one point.
 
-    value: Any
-    gradient: Any
+    Attributes
+    ----------
+    value, gradient
+        Its height and slopes there.
+    hessian
+        A matrix, or None if only the first order was asked for.
+    """
+
+    value: float
+    gradient: np.ndarray
     hessian: Any = None
 
     @functools.cached_property
     def finite(self) -> bool:
         """Whether every number is."""
         parts = (self.value, self.gradient, self.hessian)
-        return all(x is None or np.isfinite(x).all() for x in parts)
+        return all(part is None or np.isfinite(part).all() for part in parts)
 
     @functools.cached_property
-    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues of minus the Hessian, from the least, and its eigenvectors."""
-        return np.linalg.eigh(-self.hessian)
+    def spectrum(self) -> Spectrum:
+        """How sharply the function curves downwards, along each of its own axes."""
+        return Spectrum(*np.linalg.eigh(-self.hessian))
 
 
 class Criteria(NamedTuple):
-    """The three classic measures of convergence, or the thresholds that they must be under."""
+    """The three classic measures of convergence, or the thresholds that they must be under.
 
-    parameters: float  # the sum of the last step's squares
-    loglik: float  # the last change in log-likelihood
-    distance: float  # g' H^-1 g
+    Attributes
+    ----------
+    parameters
+        The sum of the last step's squares.
+    loglik
+        The last change in log-likelihood.
+    distance
+        ``g' H^-1 g``, with g the gradient and H minus the Hessian.
+    """
+
+    parameters: float
+    loglik: float
+    distance: float
 
     def met(self, thresholds: "Criteria") -> bool:
         """Whether all three are small enough."""
-        return all(x <= limit for x, limit in zip(self, thresholds, strict=True))
+        return all(value <= limit for value, limit in zip(self, thresholds, strict=True))
+
+
+THRESHOLDS = Criteria(parameters=1e-4, loglik=1e-4, distance=1e-4)
+NOT_MEASURED = Criteria(parameters=np.inf, loglik=np.inf, distance=np.inf)
 
 
 @dataclass(frozen=True)
 class Problem:
     """A function to maximise, and when to stop.
 
-    `derivatives` takes a point and an order, 1 or 2. `project` takes a point to the nearest one
-    allowed. `noise` bounds how far the values may stray from what their slopes imply.
+    Attributes
+    ----------
+    derivatives
+        Takes a point and an order, 1 or 2.
+    thresholds
+        What the criteria must be under.
+    noise
+        How far the values may stray from what their slopes imply.
+    project
+        Takes a point to the nearest one allowed.
     """
 
     derivatives: Callable[[np.ndarray, int], Derivatives]
-    thresholds: Criteria = Criteria(1e-4, 1e-4, 1e-4)  # noqa: RUF009
+    thresholds: Criteria = THRESHOLDS
     noise: float = 0.01
     project: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
 @dataclass(frozen=True)
 class Run:
-    """Where one start ended. `failure` says why that is not a maximum, if it is not."""
+    """Where one start ended.
+
+    Attributes
+    ----------
+    theta, at
+        The last point, and the function's derivatives there.
+    iterations, criteria
+        How many steps were tried, and how settled the last was.
+    failure
+        Why the point is not a maximum, or None if it is one.
+    """
 
     theta: np.ndarray
     at: Derivatives
@@ -73,9 +120,21 @@ class Run:
         return float(self.at.value) if self.at.finite else -np.inf
 
 
-def distance_to_maximum(at: Derivatives) -> float:
-    """``g' H^-1 g``, and infinity where the function curves upwards."""
-    curvatures, directions = at.spectrum
+def distance_to_maximum(point: Derivatives) -> float:
+    """Twice the gain that a Newton step promises.
+
+    Parameters
+    ----------
+    point
+        Derivatives to the second order.
+
+    Returns
+    -------
+    float
+        ``g' H^-1 g``, or infinity where the function curves upwards.
+    """
+    curvatures, directions = point.spectrum
     if curvatures.min(initial=0) < -FLAT:
         return np.inf
-    return float(((at.gradient @ directions) ** 2 / curvatures.clip(FLAT)).sum())
+    slopes = point.gradient @ directions
+    return float((slopes**2 / curvatures.clip(FLAT)).sum())

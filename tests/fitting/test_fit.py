@@ -130,7 +130,7 @@ def test_sandwich_errors_ignore_the_weights_scale_and_match_the_bootstrap(fit, c
 
 
 def test_a_large_cohort_is_searched_on_a_sample_and_finished_on_everyone(fit, cohort, monkeypatch):
-    monkeypatch.setattr(search, "SAMPLE", 200)
+    monkeypatch.setattr(search, "SCOUT_SUBJECTS", 200)
     sampled = jm.fit(CASE.model, cohort)
     assert sampled.loglik == pytest.approx(fit.loglik, abs=1e-4) == sampled.starts["loglik"].max()
 
