@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 
 from jmjax.errors import DataError
 from jmjax.metrics.intervals import without_rounding
@@ -40,7 +39,9 @@ def difference(a: Measure, b: Measure) -> Difference:
             "A paired difference needs the same subjects in the same order, "
             "with the same horizon, cause and weights."
         )
-    first, second = a._uncertainty, b._uncertainty
+
+    first = a._uncertainty
+    second = b._uncertainty
     estimate = a.estimate - b.estimate
     influence = without_rounding(a.influence - b.influence, max(a.estimate, b.estimate))
     se = a._window.weights.standard_error(influence)
@@ -51,14 +52,14 @@ def difference(a: Measure, b: Measure) -> Difference:
         is_one_rule = first.se > 0 and np.array_equal(a._scored, b._scored)
         is_thin = not is_one_rule and (is_thin or first.se == 0 or estimate != 0)
     uncertainty = PairedUncertainty(first, second, se, is_thin)
-    lower, upper = uncertainty.limits(normal_quantile(a.level))
+    limits = uncertainty.limits(normal_quantile(a.level))
     return Difference(
-        a.metric,
-        estimate,
-        np.nan if np.isnan(a.se) and np.isnan(b.se) else se,
-        lower,
-        upper,
-        a.level,
+        metric=a.metric,
+        estimate=estimate,
+        se=np.nan if np.isnan(a.se) and np.isnan(b.se) else se,
+        lower=limits.lower,
+        upper=limits.upper,
+        level=a.level,
         p=_p_value(estimate, uncertainty),
         reason=a.reason,
         influence=influence,
@@ -68,6 +69,8 @@ def difference(a: Measure, b: Measure) -> Difference:
 
 def _p_value(estimate: float, uncertainty: PairedUncertainty) -> float:
     """One minus the level at which the interval reaches 0."""
+    from scipy.optimize import brentq
+
     if estimate == 0:
         return 1.0
     critical = math.inf if uncertainty.se == 0 else abs(estimate) / uncertainty.se

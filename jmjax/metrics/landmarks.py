@@ -1,6 +1,6 @@
 """Accuracy of several models over landmarks, with paired differences and simultaneous bands."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, groupby
 
 import numpy as np
@@ -12,11 +12,13 @@ from jmjax.metrics.inputs import check_options
 from jmjax.metrics.intervals import simultaneous_critical_value
 from jmjax.metrics.measures import METRICS, measure
 from jmjax.metrics.results import Accuracy, Difference, Measure
-from jmjax.metrics.samples import Sample, landmark_samples
+from jmjax.metrics.risk_sets import RiskSet, risk_sets
 from jmjax.metrics.tables import read_outcomes
 
 FIGURES = ["landmark", "horizon", "metric", "estimate", "se", "lower", "upper"]
 BAND = ["band_lower", "band_upper"]
+MEASURE_COLUMNS = ["model", *FIGURES, *BAND, "n_at_risk", "n_cases", "reason"]
+DIFFERENCE_COLUMNS = ["model", "reference", *FIGURES, *BAND, "p"]
 
 
 def landmark_accuracy(
@@ -30,7 +32,7 @@ def landmark_accuracy(
 ) -> Accuracy:
     """AUC and Brier score of any models' risks at each landmark, and their paired differences.
 
-    At a landmark the sample is those under observation and free of every event,
+    At a landmark the risk set is those under observation and free of every event,
     ``entry <= start < time``, and `auc` and `brier` apply to their residual times
     ``time - start``. A band holds over all landmarks at once, for one model or pair, one horizon
     and one metric (Blanche et al., 2015). It replaces the interval's normal quantile by c::
@@ -58,47 +60,74 @@ def landmark_accuracy(
     Returns
     -------
     Accuracy
+        A table of each model's measures and one of their differences; `Accuracy` lists the
+        columns.
     """
     check_options(cause, level)
     genuine = checked_genuine(genuine)
-    seen = read_outcomes(outcomes, cause, genuine)
-    samples = landmark_samples(risks, seen, cause, check_units=genuine.get("time") is not True)
-    return score_samples(samples, level, seed)
+    observed = read_outcomes(outcomes, cause, genuine)
+    at_risk = risk_sets(risks, observed, cause, check_units=genuine.get("time") is not True)
+    return score_risk_sets(at_risk, level, seed)
 
 
-def score_samples(all_samples: Iterable[Sample], level: float, seed: int) -> Accuracy:
-    """`landmark_accuracy` on samples that are in order of horizon."""
-    rows, difference_rows = [], []
-    for _, same_horizon in groupby(all_samples, key=lambda sample: sample.horizon):
-        samples = list(same_horizon)
+def score_risk_sets(all_sets: Iterable[RiskSet], level: float, seed: int) -> Accuracy:
+    """`landmark_accuracy`, once it is known who is at risk.
+
+    Parameters
+    ----------
+    all_sets
+        In order of horizon.
+    level, seed
+        As in `landmark_accuracy`.
+
+    Returns
+    -------
+    Accuracy
+        The measures and their differences.
+    """
+    measure_rows = []
+    difference_rows = []
+    for _, same_horizon in groupby(all_sets, key=lambda risk_set: risk_set.occasion.horizon):
+        sets = list(same_horizon)
+        models = list(sets[0].risks)
         for metric in METRICS:
-            curves = {
-                model: [measure(metric, at.risks[model], at.window, level) for at in samples]
-                for model in samples[0].risks
-            }
-            for model, curve in curves.items():
-                rows += [{"model": model, **row} for row in _rows(curve, samples, level, seed)]
-            for reference, model in combinations(curves, 2):
-                gaps = list(map(difference, curves[model], curves[reference]))
-                pair = {"model": model, "reference": reference}
-                difference_rows += [pair | row for row in _rows(gaps, samples, level, seed)]
+            curves = {model: _curve(metric, model, sets, level) for model in models}
+            for model in models:
+                for row in _rows(curves[model], sets, level, seed):
+                    measure_rows.append({"model": model, **row})
+            for reference, model in combinations(models, 2):
+                differences = list(map(difference, curves[model], curves[reference]))
+                for row in _rows(differences, sets, level, seed):
+                    difference_rows.append({"model": model, "reference": reference, **row})
+
     return Accuracy(
-        pd.DataFrame(rows, columns=["model", *FIGURES, *BAND, "n_at_risk", "n_cases", "reason"]),
-        pd.DataFrame(difference_rows, columns=["model", "reference", *FIGURES, *BAND, "p"]),
-        level,
+        table=pd.DataFrame(measure_rows, columns=MEASURE_COLUMNS),
+        differences=pd.DataFrame(difference_rows, columns=DIFFERENCE_COLUMNS),
+        level=level,
     )
 
 
+def _curve(metric: str, model: str, sets: list[RiskSet], level: float) -> list[Measure]:
+    """One model's measure at each landmark."""
+    return [measure(metric, risk_set.risks[model], risk_set.window, level) for risk_set in sets]
+
+
 def _rows(
-    curve: Sequence[Measure | Difference], samples: list[Sample], level: float, seed: int
-) -> Iterator[dict]:
+    curve: Sequence[Measure | Difference], sets: list[RiskSet], level: float, seed: int
+) -> list[dict[str, object]]:
     """Each landmark's result as a row, with the band over all of them."""
     # A subject who is not at risk at a landmark has no influence there.
-    influence = np.zeros((len(samples), len(samples[0].at_risk)))
-    for row, result, sample in zip(influence, curve, samples, strict=True):
-        row[sample.at_risk] = result.influence * np.sqrt(sample.window.weights.copies)
-    n_without_spread = sum(x.lower < x.upper and not x.influence.any() for x in curve)
+    influence = np.zeros((len(sets), len(sets[0].at_risk)))
+    for at_landmark, result, risk_set in zip(influence, curve, sets, strict=True):
+        at_landmark[risk_set.at_risk] = result.influence * np.sqrt(risk_set.window.weights.copies)
+    n_without_spread = sum(
+        result.lower < result.upper and not result.influence.any() for result in curve
+    )
     critical = simultaneous_critical_value(influence, level, seed, n_without_spread)
-    for result, sample in zip(curve, samples, strict=True):
-        band = dict(zip(BAND, result._uncertainty.limits(critical), strict=True))
-        yield {"landmark": sample.landmark, "horizon": sample.horizon, **vars(result), **band}
+
+    rows = []
+    for result, risk_set in zip(curve, sets, strict=True):
+        band = result._uncertainty.limits(critical)
+        row = risk_set.occasion._asdict() | vars(result)
+        rows.append(row | {"band_lower": band.lower, "band_upper": band.upper})
+    return rows

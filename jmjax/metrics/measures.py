@@ -1,18 +1,20 @@
 """AUC and Brier score at one horizon."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jmjax.data.codes import Genuine
-from jmjax.metrics.inputs import checked_sample
+from jmjax.metrics.inputs import checked_arrays
 from jmjax.metrics.intervals import without_rounding
 from jmjax.metrics.results import Measure
 from jmjax.metrics.small_samples import FEW, ScoreInterval, UnseenShare
 from jmjax.metrics.uncertainty import Uncertainty
 from jmjax.metrics.window import Window
 from jmjax.results.base import normal_quantile
+
+COUNT_ROUNDING = 1e-9  # whole numbers of errors are common, and rounding must not decide if few
 
 
 def auc(
@@ -41,7 +43,7 @@ def auc(
     Parameters
     ----------
     risk : array of shape (n,)
-        Any score that is larger when the event is more likely.
+        A probability, or any score that is larger when the event is more likely.
     time : array of shape (n,)
         Time from the prediction to the first event, or to censoring.
     status : array of shape (n,)
@@ -66,7 +68,7 @@ def auc(
         The standard error allows for estimating G. The figures are NaN, with a `reason`, if
         there are no cases, no controls, or nobody is followed to the horizon.
     """
-    risk, window = checked_sample(
+    risk, window = checked_arrays(
         risk,
         time,
         status,
@@ -111,7 +113,7 @@ def brier(
     Measure
         As in `auc`.
     """
-    risk, window = checked_sample(
+    risk, window = checked_arrays(
         risk,
         time,
         status,
@@ -126,7 +128,8 @@ def brier(
     return measure("brier", risk, window, level)
 
 
-class _Estimate(NamedTuple):
+@dataclass(frozen=True)
+class _Estimate:
     """A metric's figures, and the part of the risks that they depend on."""
 
     uncertainty: Uncertainty
@@ -135,24 +138,41 @@ class _Estimate(NamedTuple):
 
 
 def measure(metric: str, risk: np.ndarray, window: Window, level: float) -> Measure:
-    """One of `METRICS` for risks that are already checked."""
+    """Score risks that are already checked.
+
+    Parameters
+    ----------
+    metric
+        One of `METRICS`.
+    risk, window
+        The subjects' risks, and their outcomes.
+    level
+        The confidence of the interval.
+
+    Returns
+    -------
+    Measure
+        As in `auc`.
+    """
     if window.reason:
         unknown = without_rounding(np.full(len(risk), np.nan), np.nan)
-        found = _Estimate(Uncertainty(np.nan, np.nan), unknown, risk)
+        found = _Estimate(Uncertainty(estimate=np.nan, se=np.nan), unknown, risk)
     else:
         found = METRICS[metric](risk, window)
     uncertainty = found.uncertainty
-    lower, upper = uncertainty.limits(normal_quantile(level))
+    limits = uncertainty.limits(normal_quantile(level))
+
     n_cases = window.weights.count(window.case)
     n_controls = window.weights.count(window.control)
     has_lone_subject = metric == "auc" and min(n_cases, n_controls) <= 1
+    is_at_bound = uncertainty.estimate in (0, 1)
     return Measure(
-        metric,
-        uncertainty.estimate,
-        np.nan if has_lone_subject or uncertainty.estimate in (0, 1) else uncertainty.se,
-        lower,
-        upper,
-        level,
+        metric=metric,
+        estimate=uncertainty.estimate,
+        se=np.nan if has_lone_subject or is_at_bound else uncertainty.se,
+        lower=limits.lower,
+        upper=limits.upper,
+        level=level,
         n_at_risk=window.n,
         n_cases=n_cases,
         n_controls=n_controls,
@@ -166,33 +186,43 @@ def measure(metric: str, risk: np.ndarray, window: Window, level: float) -> Meas
 
 
 def _auc(risk: np.ndarray, window: Window) -> _Estimate:
-    rank = np.unique(risk, return_inverse=True)[1]
-    cases, controls = window.mass * window.case, window.mass * window.control
-    controls_below, cases_above = _share_below(rank, controls), 1 - _share_below(rank, cases)
+    _, rank = np.unique(risk, return_inverse=True)
+    cases = window.mass * window.case
+    controls = window.mass * window.control
+    controls_below = _share_below(rank, controls)
+    cases_above = 1 - _share_below(rank, cases)
     estimate = float((controls_below * cases).sum() / cases.sum())
+
     # To first order, the ratio of sums over pairs moves as the weighted mean of these terms.
     terms = np.where(
         window.case,
         (controls_below - estimate) * (window.n / cases.sum()),
         (cases_above - estimate) * (window.n / controls.sum()),
     )
-    influence = without_rounding(window.mean(terms)[1], estimate)
+    influence = without_rounding(window.mean(terms).influence, estimate)
     se = window.weights.standard_error(influence)
 
     n_cases = window.weights.effective_size(window.weight * window.case)
     n_controls = window.weights.effective_size(window.weight * window.control)
-    if _are_few(min(n_cases, n_controls) * min(estimate, 1 - estimate)):
-        uncertainty = Uncertainty(estimate, se, True, ScoreInterval(n_cases, n_controls))
+    n_errors = min(n_cases, n_controls) * min(estimate, 1 - estimate)
+    if _are_few(n_errors):
+        score_interval = ScoreInterval(n_cases, n_controls)
+        uncertainty = Uncertainty(estimate, se, is_thin=True, least_width=score_interval)
         return _Estimate(uncertainty, influence, rank)
+
     # A group whose risks are all tied adds nothing to the standard error.
-    groups = [(window.case, n_cases), (window.control, n_controls)]
-    tied = [size for members, size in groups if _are_tied(rank, members)]
-    least_width = UnseenShare(min(tied)) if tied else None
-    return _Estimate(Uncertainty(estimate, se, False, least_width), influence, rank)
+    tied_sizes = []
+    if _are_tied(rank, window.case):
+        tied_sizes.append(n_cases)
+    if _are_tied(rank, window.control):
+        tied_sizes.append(n_controls)
+    least_width = UnseenShare(min(tied_sizes)) if tied_sizes else None
+    return _Estimate(Uncertainty(estimate, se, least_width=least_width), influence, rank)
 
 
 def _are_tied(rank: np.ndarray, members: np.ndarray) -> bool:
-    return not (members & (rank != rank[members.argmax()])).any()
+    rank_of_first = rank[members.argmax()]
+    return not (members & (rank != rank_of_first)).any()
 
 
 def _share_below(rank: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -204,9 +234,9 @@ def _share_below(rank: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def _brier(risk: np.ndarray, window: Window) -> _Estimate:
     error = (window.case - risk) ** 2
-    mean, influence = window.mean(error)
-    estimate = min(mean, 1.0)  # whatever the rounding
-    influence = without_rounding(influence, estimate)
+    mean = window.mean(error)
+    estimate = min(mean.estimate, 1.0)  # whatever the rounding
+    influence = without_rounding(mean.influence, estimate)
     se = window.weights.standard_error(influence)
 
     # Set the errors' spread against that of one subject whom the boldest risk gets wrong.
@@ -215,13 +245,13 @@ def _brier(risk: np.ndarray, window: Window) -> _Estimate:
     spread = window.weights.repeated(~window.lost * (error - estimate) ** 2).sum()
     if se > 0 and not _are_few(spread / max(worst - estimate, estimate - best) ** 2):
         return _Estimate(Uncertainty(estimate, se), influence, risk)
-    least_width = UnseenShare(window.n_known, best, worst)
-    return _Estimate(Uncertainty(estimate, se, True, least_width), influence, risk)
+    least_width = UnseenShare(window.n_known, least=best, most=worst)
+    uncertainty = Uncertainty(estimate, se, is_thin=True, least_width=least_width)
+    return _Estimate(uncertainty, influence, risk)
 
 
-def _are_few(errors: float) -> bool:
-    """Rounding must not decide: whole numbers of errors are common."""
-    return bool(errors < FEW - 1e-9)
+def _are_few(n_errors: float) -> bool:
+    return bool(n_errors < FEW - COUNT_ROUNDING)
 
 
 METRICS = {"auc": _auc, "brier": _brier}

@@ -12,14 +12,25 @@ from jmjax.metrics.window import Window
 
 TIMES = ("entry", "time")
 CUSTOMARY = frozenset(np.r_[LONG_CODES, SHORT_CODES].astype(np.float32).tolist())
-LEAST_EXPECTED_CASES = 10
+PAST_EVERY_CODE = 1e10  # and a far larger number would overflow a float32
+LEAST_EXPECTED_CASES = 10  # with fewer, chance alone may give a shortfall
 SHORTFALL = 5.0  # risks for years, scored over as many months, expect about 10 times the cases
 
 
 def refuse_codes(
     columns: Mapping[str, np.ndarray], cause: int, genuine: Genuine, ids: pd.Index | None = None
 ) -> None:
-    """Raise if a column has a code for missing that is not vouched for."""
+    """Raise if a column has a code for missing that is not vouched for.
+
+    Parameters
+    ----------
+    columns
+        Each column's values, by name.
+    cause, genuine
+        As in `auc`.
+    ids
+        The subjects' ids, for an error to name. By default, it names positions.
+    """
     for name, values in columns.items():
         vouched = genuine.get(name, ())
         if vouched is True or not _ends_in_a_code(values):
@@ -41,13 +52,22 @@ def refuse_codes(
 def _ends_in_a_code(values: np.ndarray) -> bool:
     """A quick look that spares most columns a sort."""
     ends = [values.min(), values.max()] if len(values) else []
-    return any(abs(end) < 1e10 and float(np.float32(end)) in CUSTOMARY for end in ends)
+    return any(abs(end) < PAST_EVERY_CODE and float(np.float32(end)) in CUSTOMARY for end in ends)
 
 
 def warn_of_two_units(window: Window, risk: np.ndarray | None, stacklevel: int) -> None:
     """Warn if the horizon seems to be in another unit than the times.
 
-    A badly calibrated model can look the same, so this is no error. `risk` holds probabilities.
+    A badly calibrated model can look the same, so this is no error.
+
+    Parameters
+    ----------
+    window
+        The outcomes and the horizon.
+    risk
+        The predicted probabilities, or None if the risks are mere scores.
+    stacklevel
+        As in `warnings.warn`, counted from the caller.
     """
     if window.n < LEAST_SUBJECTS or window.beyond_follow_up:
         return

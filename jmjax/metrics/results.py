@@ -15,11 +15,14 @@ class Measure:
 
     Attributes
     ----------
-    metric : {"auc", "brier"}
+    metric : str
+        ``"auc"`` or ``"brier"``.
     estimate, se, lower, upper : float
         The limits have confidence `level` and are symmetric on the logit scale, but wider where
         the sample has few errors. `se` is NaN for an estimate of exactly 0 or 1, and for an AUC
         from a single case or control.
+    level : float
+        The confidence of the limits.
     n_at_risk, n_cases, n_controls, n_censored : int
         All subjects, and their split. The censored are those lost before the horizon. Counts
         enter these numbers, and sampling weights do not.
@@ -51,8 +54,12 @@ class Measure:
 class Difference:
     """One measure minus another on the same subjects.
 
-    The attributes are as in `Measure`, but the usual limits are symmetric about the estimate, and
-    `p` is the two-sided p-value for no difference.
+    Attributes
+    ----------
+    metric, estimate, se, lower, upper, level, reason, influence
+        As in `Measure`, but the usual limits are symmetric about the estimate.
+    p : float
+        The two-sided p-value for no difference.
     """
 
     metric: str
@@ -110,7 +117,8 @@ class Accuracy:
 
 def _for_display(table: pd.DataFrame) -> pd.DataFrame:
     """Round the figures, and leave out the reasons if there are none."""
-    shown = table.round(dict.fromkeys(table.loc[:, "estimate":"band_upper"], 4))
+    figures = table.loc[:, "estimate":"band_upper"].columns
+    shown = table.round(dict.fromkeys(figures, 4))
     if "p" in shown:
         return shown.assign(p=shown["p"].map("{:.2g}".format))
     return shown if (shown["reason"] != "").any() else shown.drop(columns="reason")

@@ -1,6 +1,7 @@
 """Calibration: predicted risk against observed incidence, by risk group."""
 
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,31 @@ from numpy.typing import ArrayLike
 
 from jmjax.data.codes import Genuine
 from jmjax.errors import DataError, ModelError
-from jmjax.metrics.inputs import checked_sample
+from jmjax.metrics.inputs import checked_arrays
 from jmjax.metrics.intervals import Limits, probability_limits
 from jmjax.metrics.small_samples import FEW, exact_limits
 from jmjax.metrics.window import Window
 from jmjax.results.base import normal_quantile
 
 ON_A_QUANTILE = 1e-10  # so that rounding in a sum of weights moves nobody down a group
+
+
+class _Incidence(NamedTuple):
+    observed: float
+    limits: Limits
+
+
+class _Row(NamedTuple):
+    """A row of `calibration`'s table."""
+
+    group: int
+    n: float
+    n_cases: float
+    predicted: float
+    observed: float
+    lower: float
+    upper: float
+    reason: str
 
 
 def calibration(
@@ -51,7 +70,7 @@ def calibration(
         From the lowest risks up: group, n, n_cases, predicted, observed, lower, upper, reason.
         `observed` is NaN, with the reason, where nobody is followed to the horizon.
     """
-    risk, everyone = checked_sample(
+    risk, everyone = checked_arrays(
         risk,
         time,
         status,
@@ -67,31 +86,45 @@ def calibration(
         raise ModelError(f"groups must be a whole number of 1 or more, not {groups!r}.")
     if len(risk) == 0:
         raise DataError("risk, time and status are empty, so there is nobody to group.")
+
     mass = everyone.weights.mass
-    rank = np.unique(risk, return_inverse=True)[1]
-    at_rank = np.bincount(rank, mass)
-    share_below = (np.cumsum(at_rank) - at_rank) / mass.sum()
-    quantile_group = np.floor(share_below * groups + ON_A_QUANTILE).clip(max=groups - 1)[rank]
+    quantile_group = _quantile_groups(risk, mass, groups)
     rows = []
     for number, label in enumerate(np.unique(quantile_group), start=1):
-        member = quantile_group == label
-        window = everyone.among(member)
-        predicted = np.average(risk[member], weights=mass[member])
-        observed, limits = _incidence(window, level)
-        n_cases = window.weights.count(window.case)
-        reason = window.reason if window.beyond_follow_up else ""
-        rows.append((number, window.n, n_cases, predicted, observed, *limits, reason))
-    columns = ["group", "n", "n_cases", "predicted", "observed", "lower", "upper", "reason"]
-    return pd.DataFrame(rows, columns=columns)
+        is_member = quantile_group == label
+        window = everyone.among(is_member)
+        incidence = _incidence(window, level)
+        row = _Row(
+            group=number,
+            n=window.n,
+            n_cases=window.weights.count(window.case),
+            predicted=np.average(risk[is_member], weights=mass[is_member]),
+            observed=incidence.observed,
+            lower=incidence.limits.lower,
+            upper=incidence.limits.upper,
+            reason=window.reason if window.beyond_follow_up else "",
+        )
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
-def _incidence(window: Window, level: float) -> tuple[float, Limits]:
+def _quantile_groups(risk: np.ndarray, mass: np.ndarray, n_groups: int) -> np.ndarray:
+    """Each subject's group, from 0, by the share of the mass that has a lower risk."""
+    _, rank = np.unique(risk, return_inverse=True)
+    at_rank = np.bincount(rank, weights=mass)
+    share_below = (np.cumsum(at_rank) - at_rank) / mass.sum()
+    group_of_rank = np.floor(share_below * n_groups + ON_A_QUANTILE).clip(max=n_groups - 1)
+    return group_of_rank[rank]
+
+
+def _incidence(window: Window, level: float) -> _Incidence:
     """The weighted share of cases, which equals the Aalen-Johansen estimate, and its limits."""
     if window.beyond_follow_up:
-        return np.nan, Limits(np.nan, np.nan)
+        return _Incidence(np.nan, Limits(np.nan, np.nan))
     if window.reason:  # no cases, or only cases, and so a standard error of 0
         observed = float(window.case.any())
-        return observed, exact_limits(observed, window.n_known, level)
+        return _Incidence(observed, exact_limits(observed, window.n_known, level))
+
     observed, influence = window.mean(window.case)
     se = window.weights.standard_error(influence)
     limits = probability_limits(observed, se, normal_quantile(level))
@@ -99,4 +132,4 @@ def _incidence(window: Window, level: float) -> tuple[float, Limits]:
         # Korn and Graubard's effective size: that of a binomial sample with this variance.
         size = observed * (1 - observed) / se**2
         limits = limits.widened_to(exact_limits(observed, size, level))
-    return observed, limits
+    return _Incidence(observed, limits)

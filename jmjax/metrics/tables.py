@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,67 @@ from jmjax.metrics.inputs import checked_weights, finite, numbers, refuse, statu
 from jmjax.metrics.plausibility import refuse_codes
 from jmjax.metrics.weights import Weights
 
-# By (horizon, landmark), two rows: each subject's start and risk, with NaN where there is none.
-RisksByWindow = dict[tuple[float, float], np.ndarray]
+OUTCOME_COLUMNS = ["id", "entry", "time", "status"]
+RISK_COLUMNS = ["id", "landmark", "horizon", "risk"]
+
+
+class Occasion(NamedTuple):
+    """How far ahead risks are predicted, and when. Occasions sort by horizon first.
+
+    Attributes
+    ----------
+    horizon
+        The length of the window.
+    landmark
+        Its beginning, on the outcomes' time scale or counted from entry.
+    """
+
+    horizon: float
+    landmark: float
+
+    def __str__(self) -> str:
+        return f"landmark {self.landmark:g}, horizon {self.horizon:g}"
+
+
+@dataclass(frozen=True)
+class Risks:
+    """One model's predictions on one occasion, with NaN for subjects who have none.
+
+    Attributes
+    ----------
+    start
+        Each subject's landmark on the outcomes' time scale.
+    risk
+        Their risk.
+    """
+
+    start: np.ndarray
+    risk: np.ndarray
+
+    @classmethod
+    def missing(cls, n_subjects: int) -> "Risks":
+        """No prediction for anyone."""
+        return cls(start=np.full(n_subjects, np.nan), risk=np.full(n_subjects, np.nan))
+
+    def take(self, subjects: np.ndarray) -> "Risks":
+        """Those of the subjects at some places."""
+        return Risks(start=self.start[subjects], risk=self.risk[subjects])
+
+
+RisksByOccasion: TypeAlias = dict[Occasion, Risks]
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The checked columns of a table of outcomes."""
+    """The checked columns of a table of outcomes.
+
+    Attributes
+    ----------
+    ids, entry, time, status
+        As in `landmark_accuracy`.
+    weights
+        The rows' sampling weights or counts.
+    """
 
     ids: pd.Index
     entry: np.ndarray
@@ -29,14 +84,42 @@ class Outcomes:
     weights: Weights
 
 
+@dataclass(frozen=True)
+class LinedUp:
+    """Risks and outcomes, with their subjects in the same order.
+
+    Attributes
+    ----------
+    by_model
+        Each model's risks on each occasion that it has.
+    outcomes
+        What became of the subjects.
+    """
+
+    by_model: dict[str, RisksByOccasion]
+    outcomes: Outcomes
+
+
 def read_outcomes(table: pd.DataFrame, cause: int, genuine: Genuine) -> Outcomes:
-    """Check a table of id, entry, time, status, and perhaps weight or count."""
-    table = _checked_table(table, "outcomes", ["id", "entry", "time", "status"])
+    """Check a table of outcomes.
+
+    Parameters
+    ----------
+    table, cause, genuine
+        As `landmark_accuracy` takes its outcomes and these options.
+
+    Returns
+    -------
+    Outcomes
+        The columns as arrays.
+    """
+    table = _checked_table(table, "outcomes", OUTCOME_COLUMNS)
     if table.empty:
         raise DataError("outcomes has no rows.")
     ids = pd.Index(table["id"])
     refuse(ids.isna(), "id is missing in outcomes")
     refuse(ids.duplicated(), "outcomes must have one row a subject, but repeats some", ids)
+
     entry = finite(table["entry"], "entry", ids)
     time = finite(table["time"], "time", ids)
     status = status_codes(table["status"], ids)
@@ -46,53 +129,80 @@ def read_outcomes(table: pd.DataFrame, cause: int, genuine: Genuine) -> Outcomes
     return Outcomes(ids, entry, time, status, weights)
 
 
-def line_up(
-    risks: Mapping[str, pd.DataFrame], outcomes: Outcomes
-) -> tuple[dict[str, RisksByWindow], Outcomes]:
-    """Each model's risks in the order of the outcomes, and those outcomes.
+def line_up(risks: Mapping[str, pd.DataFrame], outcomes: Outcomes) -> LinedUp:
+    """Put each model's risks in the order of the outcomes.
 
-    Cross-validation deals a counted subject's copies into several folds, with a risk in each.
-    Such a subject gets a row of outcomes for each fold.
+    Parameters
+    ----------
+    risks
+        As in `landmark_accuracy`.
+    outcomes
+        A row for each subject.
+
+    Returns
+    -------
+    LinedUp
+        Cross-validation deals a counted subject's copies into several folds, with a risk in each.
+        Such a subject gets a row of outcomes for each fold.
     """
     if not isinstance(risks, Mapping) or not risks:
         raise DataError('risks must map names to tables, such as {"my model": table}.')
-    columns = ["id", "landmark", "horizon", "risk"]
     tables = {
-        model: _checked_table(table, f"The table of model {model!r}", columns)
+        model: _checked_table(table, f"The table of model {model!r}", RISK_COLUMNS)
         for model, table in risks.items()
     }
     places = {model: _places(table["id"], outcomes.ids) for model, table in tables.items()}
-    dealt = {
-        model: pd.DataFrame({"subject": places[model]}).assign(
-            fold=numbers(table["fold"], "fold"), count=numbers(table["count"], "count")
-        )
-        for model, table in tables.items()
-        if "fold" in table and "count" in table
-    }
-    if not dealt:
-        return {x: _by_window(x, tables[x], places[x], outcomes.ids) for x in tables}, outcomes
+    if any(map(_is_dealt, tables.values())):
+        return _line_up_by_fold(tables, places, outcomes)
 
+    by_model = {
+        model: _by_occasion(model, table, places[model], outcomes.ids)
+        for model, table in tables.items()
+    }
+    return LinedUp(by_model, outcomes)
+
+
+def _is_dealt(table: pd.DataFrame) -> bool:
+    return "fold" in table and "count" in table
+
+
+def _line_up_by_fold(
+    tables: dict[str, pd.DataFrame], places: dict[str, np.ndarray], outcomes: Outcomes
+) -> LinedUp:
+    """A row for each part: the copies of one subject that are in one fold."""
+    dealt = {}
+    for model, table in tables.items():
+        if _is_dealt(table):
+            fold = numbers(table["fold"], "fold")
+            count = numbers(table["count"], "count")
+            dealt[model] = pd.DataFrame({"subject": places[model], "fold": fold, "count": count})
     parts = _parts(list(dealt.values()), outcomes)
+    part_index = pd.MultiIndex.from_frame(parts)
     subject = parts["subject"].to_numpy()
+
     by_model = {}
     for model, table in tables.items():
         if model in dealt:
-            part = pd.MultiIndex.from_frame(parts).get_indexer(
-                pd.MultiIndex.from_frame(dealt[model])
-            )
-            by_model[model] = _by_window(model, table, part, outcomes.ids[subject])
+            part = part_index.get_indexer(pd.MultiIndex.from_frame(dealt[model]))
+            by_model[model] = _by_occasion(model, table, part, outcomes.ids[subject])
         else:
-            whole = _by_window(model, table, places[model], outcomes.ids)
-            by_model[model] = {window: values[:, subject] for window, values in whole.items()}
+            whole = _by_occasion(model, table, places[model], outcomes.ids)
+            by_model[model] = {occasion: risks.take(subject) for occasion, risks in whole.items()}
+
     sampling = outcomes.weights.sampling
-    counts = parts["count"].to_numpy()
-    return by_model, Outcomes(
-        outcomes.ids[subject],
-        outcomes.entry[subject],
-        outcomes.time[subject],
-        outcomes.status[subject],
-        Weights(len(subject), None if sampling is None else sampling[subject], counts),
+    weights = Weights(
+        n_rows=len(subject),
+        sampling=None if sampling is None else sampling[subject],
+        counts=parts["count"].to_numpy(),
     )
+    outcomes_of_parts = Outcomes(
+        ids=outcomes.ids[subject],
+        entry=outcomes.entry[subject],
+        time=outcomes.time[subject],
+        status=outcomes.status[subject],
+        weights=weights,
+    )
+    return LinedUp(by_model, outcomes_of_parts)
 
 
 def _parts(dealt: list[pd.DataFrame], outcomes: Outcomes) -> pd.DataFrame:
@@ -100,7 +210,7 @@ def _parts(dealt: list[pd.DataFrame], outcomes: Outcomes) -> pd.DataFrame:
     parts = pd.concat(dealt).drop_duplicates()
     parts = parts[parts["subject"] >= 0]
     copies = outcomes.weights.copies
-    total = np.bincount(parts["subject"], parts["count"], len(copies))
+    total = np.bincount(parts["subject"], weights=parts["count"], minlength=len(copies))
     problem = (
         "The counts in the folds do not add up to the subject's count. Score cross-validated "
         "risks on the cohort that gave them, and use the same folds and seed for every model"
@@ -115,7 +225,8 @@ def _checked_table(table: pd.DataFrame, name: str, columns: list[str]) -> pd.Dat
     table = as_pandas(table)
     if not isinstance(table, pd.DataFrame):
         raise DataError(f"{name} must be a DataFrame, not {type(table).__name__}.")
-    if missing := [column for column in columns if column not in table]:
+    missing = [column for column in columns if column not in table]
+    if missing:
         raise DataError(f"{name} lacks {', '.join(missing)}. It needs {', '.join(columns)}.")
     return table
 
@@ -133,22 +244,29 @@ def _places(wanted: pd.Series, ids: pd.Index) -> np.ndarray:
     return places
 
 
-def _by_window(model: str, table: pd.DataFrame, place: np.ndarray, ids: pd.Index) -> RisksByWindow:
+def _by_occasion(
+    model: str, table: pd.DataFrame, place: np.ndarray, ids: pd.Index
+) -> RisksByOccasion:
     """A model's starts and risks, with each row of its table put at its `place` among `ids`."""
     name = f"model {model!r}"
     row_ids = pd.Index(table["id"])
-    keys = {key: finite(table[key], f"{key} of {name}", row_ids) for key in ("horizon", "landmark")}
-    start = numbers(table.get("start", keys["landmark"]), f"start of {name}")
+    horizon = finite(table["horizon"], f"horizon of {name}", row_ids)
+    landmark = finite(table["landmark"], f"landmark of {name}", row_ids)
+    start = numbers(table.get("start", landmark), f"start of {name}")
     refuse(np.isinf(start), f"start of {name} is infinite", row_ids)
-    values = np.stack([start, numbers(table["risk"], f"risk of {name}")])
+    risk = numbers(table["risk"], f"risk of {name}")
 
-    by_window = {}
-    for (horizon, landmark), rows in pd.DataFrame(keys).groupby(list(keys)).indices.items():
-        known = rows[place[rows] >= 0]
-        repeated = np.bincount(place[known], minlength=len(ids)) > 1
-        problem = f"The table of {name} repeats rows at landmark {landmark:g}, horizon {horizon:g}"
-        refuse(repeated, problem, ids)
-        aligned = np.full((2, len(ids)), np.nan)
-        aligned[:, place[known]] = values[:, known]
-        by_window[horizon, landmark] = aligned
-    return by_window
+    by_occasion = {}
+    keys = pd.DataFrame({"horizon": horizon, "landmark": landmark})
+    for key, rows in keys.groupby(["horizon", "landmark"]).indices.items():
+        occasion = Occasion(*key)
+        matched = rows[place[rows] >= 0]
+        subjects = place[matched]
+        is_repeated = np.bincount(subjects, minlength=len(ids)) > 1
+        refuse(is_repeated, f"The table of {name} repeats rows at {occasion}", ids)
+
+        aligned = Risks.missing(len(ids))
+        aligned.start[subjects] = start[matched]
+        aligned.risk[subjects] = risk[matched]
+        by_occasion[occasion] = aligned
+    return by_occasion

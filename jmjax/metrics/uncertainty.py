@@ -8,7 +8,17 @@ from jmjax.metrics.small_samples import LeastWidth, recovered_limits
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Of an AUC or a Brier score. It `is_thin` if the sample has too few errors to trust `se`."""
+    """Of an AUC or a Brier score.
+
+    Attributes
+    ----------
+    estimate, se
+        The estimate and its standard error.
+    is_thin
+        Whether the sample has too few errors to trust `se`.
+    least_width
+        What gives limits that do not rest on `se`, where they are needed.
+    """
 
     estimate: float
     se: float
@@ -25,7 +35,17 @@ class Uncertainty:
 
 @dataclass(frozen=True)
 class PairedUncertainty:
-    """Of the first measure minus the second."""
+    """Of the first measure minus the second.
+
+    Attributes
+    ----------
+    first, second
+        Each measure's own.
+    se
+        The standard error of their difference.
+    is_thin
+        Whether the sample has too few errors to trust it.
+    """
 
     first: Uncertainty
     second: Uncertainty
@@ -34,23 +54,25 @@ class PairedUncertainty:
 
     def limits(self, critical: float) -> Limits:
         """Symmetric limits, widened in a thin sample to those that follow from each measure's."""
-        first, second = self.first, self.second
+        first = self.first
+        second = self.second
         usual = difference_limits(first.estimate - second.estimate, self.se, critical)
         if not self.is_thin:
             return usual
         recovered = recovered_limits(
-            first.estimate,
-            first.limits(critical),
-            second.estimate,
-            second.limits(critical),
-            self._correlation,
+            first=first.estimate,
+            first_limits=first.limits(critical),
+            second=second.estimate,
+            second_limits=second.limits(critical),
+            correlation=self._correlation,
         )
         return usual.widened_to(recovered)
 
     @property
     def _correlation(self) -> float:
         """Between the two estimates; 0 where one of them, or their difference, has no spread."""
-        first, second = self.first.se, self.second.se
+        first = self.first.se
+        second = self.second.se
         if first == second == 0:
             return -1.0  # nothing is known, and this gives the widest limits
         if not first * second * self.se > 0:

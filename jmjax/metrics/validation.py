@@ -1,79 +1,40 @@
 """Scoring fitted models on a cohort, directly or by cross-validation."""
 
 import functools
-import itertools
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jmjax.data.cohort import Cohort
 from jmjax.data.columns import as_pandas, refuse
-from jmjax.data.outcomes import ONSET, Events, IllnessDeath
-from jmjax.errors import ModelError, suggestion, warn
-from jmjax.fitting.estimate import estimate
+from jmjax.data.outcomes import ONSET
+from jmjax.errors import ModelError, warn
+from jmjax.fitting.estimate import Starts, estimate
 from jmjax.limits import check_limit
+from jmjax.metrics.first_events import outcomes, status_code
 from jmjax.metrics.inputs import check_options
-from jmjax.metrics.landmarks import score_samples
+from jmjax.metrics.landmarks import score_risk_sets
 from jmjax.metrics.results import Accuracy
-from jmjax.metrics.samples import landmark_samples
-from jmjax.metrics.tables import read_outcomes
-from jmjax.models.binding import Model, bind, check_cohort
+from jmjax.metrics.risk_sets import risk_sets
+from jmjax.metrics.tables import Occasion, read_outcomes
+from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.models.transitions import events_of
 from jmjax.predictions import inputs, risk
 from jmjax.results.base import Result
 from jmjax.tasks import Failure, run_tasks
 
-DEATH_GAP_IN_YEARS = 2.0
-MOST_YEARS_TO_DIAGNOSIS = 10.0  # a longer usual wait for the next visit is in months or days
-
-
-def outcomes(cohort: Cohort, death_gap: float | None = None) -> pd.DataFrame:
-    """One ``time`` and ``status`` for each ``id``, with the ``entry``.
-
-    The status is 0 for censored, or else the cause's place in the outcome's causes. An
-    illness-death outcome becomes: onset (1) in the middle of its interval; death (2), if under
-    `death_gap` after the last healthy visit; and otherwise censoring at that visit.
-    `death_gap` is 2 unless given, and must be given if time is plainly not in years.
-    A cohort with sampling weights or counts adds ``sampling_weight`` or ``n_identical``.
-    """
-    check_cohort(cohort)
-    events = events_of(cohort)
-    time, status = events.end, events.cause
-    if isinstance(cohort.columns.outcome, IllnessDeath):
-        death_gap = _usual_death_gap(events) if death_gap is None else death_gap
-        ill = status == 1
-        dead = events.died & (events.end - events.last_healthy < death_gap)
-        middle = (events.last_healthy + events.left) / 2
-        time = np.select([ill, dead], [middle, events.end], events.last_healthy)
-        status = np.select([ill, dead], [1, 2])
-    table = pd.DataFrame({"id": cohort.ids, "entry": events.entry, "time": time, "status": status})
-    if cohort.weights is not None:
-        table["n_identical" if cohort.weights_are_counts else "sampling_weight"] = cohort.weights
-    return table
-
-
-def _usual_death_gap(events: Events) -> float:
-    """Two years. Taken as two days, it would turn nearly every death into a censoring."""
-    waits = (events.left - events.last_healthy)[events.cause == 1]
-    waits = waits[waits > 0]
-    if len(waits) and np.median(waits) > MOST_YEARS_TO_DIAGNOSIS:
-        raise ModelError(
-            f"A diagnosis usually comes {np.median(waits):g} after the last healthy visit, so "
-            "time does not seem to be in years. Give death_gap in the data's unit: the usual two "
-            "years are death_gap=24 in months, or death_gap=730 in days."
-        )
-    return DEATH_GAP_IN_YEARS
-
 
 def accuracy(
     models: Mapping[str, Result | pd.DataFrame] | Result,
     cohort: Cohort,
-    landmarks: Any,
-    horizon: Any,
+    landmarks: ArrayLike,
+    horizon: ArrayLike,
     cause: str = ONSET,
     *,
     since_entry: bool = False,
@@ -97,35 +58,44 @@ def accuracy(
         See `outcomes`.
     level, seed
         The coverage of intervals and bands, and the seed for the bands.
+
+    Returns
+    -------
+    Accuracy
+        A table of each model's measures and one of their differences; `Accuracy` lists the
+        columns.
     """
     table = outcomes(cohort, death_gap)
-    code, asked = _cause_code(cohort, cause), _windows(landmarks, horizon)
+    code = status_code(cohort, cause)
+    request = _Request.of(landmarks, horizon, cause=cause, since_entry=since_entry)
     check_options(code, level)
     # The cohort has already checked its columns for codes.
-    seen = read_outcomes(table, code, genuine={"entry": True, "time": True, "status": True})
+    observed = read_outcomes(table, code, genuine={"entry": True, "time": True, "status": True})
 
-    def risks_of(model: Result | pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(models, Mapping):
+        models = {"model": models}
+    risks = {}
+    for name, model in models.items():
         model = as_pandas(model)
         if isinstance(model, pd.DataFrame):
-            return model
-        return risk(model, cohort, **asked, cause=cause, since_entry=since_entry, intervals=None)
+            risks[name] = model
+        else:
+            risks[name] = request.risks(model, cohort, intervals=None)
 
-    named = models if isinstance(models, Mapping) else {"model": models}
-    risks = {name: risks_of(model) for name, model in named.items()}
-    windows = itertools.product(asked["horizon"], asked["landmark"])
-    return score_samples(landmark_samples(risks, seen, code, windows, since_entry), level, seed)
+    at_risk = risk_sets(risks, observed, code, occasions=request.occasions, since_entry=since_entry)
+    return score_risk_sets(at_risk, level, seed)
 
 
 def cross_validate(
     model: Model,
     cohort: Cohort,
-    landmarks: Any,
-    horizon: Any,
+    landmarks: ArrayLike,
+    horizon: ArrayLike,
     cause: str = ONSET,
     *,
     since_entry: bool = False,
     folds: int = 5,
-    starts: Any = "auto",
+    starts: Starts = "auto",
     seed: int = 0,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
@@ -136,26 +106,60 @@ def cross_validate(
 
     The fits use the cohort's weights. Counted copies are dealt into the folds one by one, so a
     subject has rows for each fold that holds some, and their number there in ``count``.
+
+    Parameters
+    ----------
+    model, cohort
+        What to fit, and to whom.
+    landmarks, horizon, cause, since_entry
+        As in `predictions.risk`.
+    folds
+        How many. The cases are spread evenly over them.
+    starts
+        As in `jm.fit`, for each fold.
+    seed
+        For the folds and the starts.
+    executor
+        A `concurrent.futures.Executor` to run the folds on. The result is the same.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of `predictions.risk` (``id``, ``landmark``, ``horizon``, ``risk`` and the
+        rest), with each row's ``fold``, from 1; its ``failure``, empty if there was none; and,
+        for a cohort with counts, its ``count``.
     """
     mixture = bind(model, cohort)
     copies = _copies(cohort)
     if not isinstance(folds, int | np.integer) or not 2 <= folds <= copies.sum():
         raise ModelError(f"folds must be from 2 to the number of subjects, not {folds!r}.")
-    _cause_code(cohort, cause)  # before the fits, which take long
-    windows = _windows(landmarks, horizon)
-    dealt = _deal(events_of(cohort).cause, copies, folds, seed)
-    asked = windows | {"cause": cause, "since_entry": since_entry}
-    task = functools.partial(_held_out, mixture, cohort, dealt, asked, starts, seed)
-    tables, failures = [], []
-    for k, table in enumerate(run_tasks(task, range(folds), executor)):
-        held_out = dealt.held_out(k)
-        if isinstance(table, Failure):
-            failures.append(table.reason)
-            table, _ = inputs.each_subject(cohort.subset(held_out > 0), **windows)
-            table = table.assign(risk=np.nan, failure=failures[-1])
+    status_code(cohort, cause)  # refuses a wrong cause before the fits, which take long
+    request = _Request.of(landmarks, horizon, cause=cause, since_entry=since_entry)
+    dealt = _deal(events_of(cohort).cause, copies, n_folds=folds, seed=seed)
+    task = functools.partial(
+        _held_out_risks,
+        mixture=mixture,
+        cohort=cohort,
+        dealt=dealt,
+        request=request,
+        starts=starts,
+        seed=seed,
+    )
+
+    tables = []
+    failures = []
+    for fold, result in enumerate(run_tasks(task, range(folds), executor)):
+        held_out = dealt.held_out(fold)
+        if isinstance(result, Failure):
+            failures.append(result.reason)
+            table = request.no_risks(cohort.subset(held_out > 0)).assign(failure=result.reason)
+        else:
+            table = result.assign(failure="")
         if cohort.weights_are_counts:
-            table["count"] = held_out[pd.Index(cohort.ids).get_indexer(table["id"])]
-        tables.append(table.assign(fold=k + 1))
+            subject = pd.Index(cohort.ids).get_indexer(table["id"])
+            table["count"] = held_out[subject]
+        tables.append(table.assign(fold=fold + 1))
+
     if len(failures) == folds:
         raise ModelError(f"Every fold failed: {failures[0]}")
     if failures:
@@ -163,15 +167,63 @@ def cross_validate(
     return pd.concat(tables).sort_values("id", kind="stable", ignore_index=True)
 
 
-class _Folds(NamedTuple):
+@dataclass(frozen=True)
+class _Request:
+    """Which risks are wanted."""
+
+    landmarks: np.ndarray
+    horizons: np.ndarray
+    cause: str
+    since_entry: bool
+
+    @classmethod
+    def of(
+        cls, landmarks: ArrayLike, horizon: ArrayLike, *, cause: str, since_entry: bool
+    ) -> "_Request":
+        return cls(
+            landmarks=np.unique(inputs.times_of(landmarks, "landmarks")),
+            horizons=np.unique(inputs.times_of(horizon, "horizon", least=0)),
+            cause=cause,
+            since_entry=since_entry,
+        )
+
+    @property
+    def occasions(self) -> list[Occasion]:
+        return [
+            Occasion(horizon=horizon, landmark=landmark)
+            for horizon in self.horizons
+            for landmark in self.landmarks
+        ]
+
+    def risks(
+        self, fit: Result, cohort: Cohort, intervals: Literal["delta"] | None
+    ) -> pd.DataFrame:
+        return risk(
+            fit,
+            cohort,
+            landmark=self.landmarks,
+            horizon=self.horizons,
+            cause=self.cause,
+            since_entry=self.since_entry,
+            intervals=intervals,
+        )
+
+    def no_risks(self, cohort: Cohort) -> pd.DataFrame:
+        """The rows that a fit would have filled."""
+        table, _ = inputs.each_subject(cohort, landmark=self.landmarks, horizon=self.horizons)
+        return table.assign(risk=np.nan)
+
+
+@dataclass(frozen=True)
+class _Folds:
     """For each copy of each subject, whose it is and its fold."""
 
     subject: np.ndarray
     fold: np.ndarray
 
-    def held_out(self, k: int) -> np.ndarray:
-        """How many copies of each subject are in fold k."""
-        return np.bincount(self.subject, self.fold == k).astype(int)
+    def held_out(self, fold: int) -> np.ndarray:
+        """How many copies of each subject are in a fold."""
+        return np.bincount(self.subject, weights=self.fold == fold).astype(int)
 
 
 def _copies(cohort: Cohort) -> np.ndarray:
@@ -183,37 +235,32 @@ def _copies(cohort: Cohort) -> np.ndarray:
     return counts.astype(int)
 
 
-def _deal(cause: np.ndarray, copies: np.ndarray, folds: int, seed: int) -> _Folds:
+def _deal(cause: np.ndarray, copies: np.ndarray, *, n_folds: int, seed: int) -> _Folds:
     subject = np.repeat(np.arange(len(copies)), copies)
+    shuffle = np.random.default_rng(seed).random(len(subject))
     # Dealing subjects out in order of their event spreads the cases evenly.
-    order = np.lexsort((np.random.default_rng(seed).random(len(subject)), cause[subject]))
-    return _Folds(subject, np.argsort(order) % folds)
+    order = np.lexsort((shuffle, cause[subject]))
+    return _Folds(subject=subject, fold=np.argsort(order) % n_folds)
 
 
-def _cause_code(cohort: Cohort, cause: str) -> int:
-    events_of(cohort)
-    exits = getattr(cohort.columns.outcome, "exits", ())
-    if cause not in exits:
-        raise ModelError(f"The outcome has no cause {cause!r}. {suggestion(cause, exits)}")
-    return exits.index(cause) + 1
-
-
-def _windows(landmarks: Any, horizon: Any) -> dict[str, Any]:
-    return {
-        "landmark": np.unique(inputs.times_of(landmarks, "landmarks")),
-        "horizon": np.unique(inputs.times_of(horizon, "horizon", 0)),
-    }
-
-
-def _held_out(
-    mixture: Mixture, cohort: Cohort, dealt: _Folds, asked: dict, starts: Any, seed: int, k: int
+def _held_out_risks(
+    fold: int,
+    *,
+    mixture: Mixture,
+    cohort: Cohort,
+    dealt: _Folds,
+    request: _Request,
+    starts: Starts,
+    seed: int,
 ) -> pd.DataFrame:
-    held_out = dealt.held_out(k)
-    left = _copies(cohort) - held_out
-    training = cohort.subset(left > 0)
+    """One fold's risks, from a fit to the others."""
+    held_out = dealt.held_out(fold)
+    remaining = _copies(cohort) - held_out
+    training = cohort.subset(remaining > 0)
     if cohort.weights_are_counts:
-        training.weights = left[left > 0].astype(float)
+        training.weights = remaining[remaining > 0].astype(float)
+
     fit = estimate(mixture, training, starts=starts, seed=seed)
     if not fit.converged:
-        raise ModelError(f"The fit without fold {k + 1} did not converge: {fit.failure}.")
-    return risk(fit, cohort.subset(held_out > 0), **asked).assign(failure="")
+        raise ModelError(f"The fit without fold {fold + 1} did not converge: {fit.failure}.")
+    return request.risks(fit, cohort.subset(held_out > 0), intervals="delta")

@@ -9,7 +9,12 @@ import numpy as np
 class Weights:
     """Each row is `counts` independent subjects, who each have the `sampling` weight.
 
-    Either is None where it would be 1 for everyone.
+    Attributes
+    ----------
+    n_rows
+        How many rows there are.
+    sampling, counts
+        A value for each row, or None where it would be 1 for everyone.
     """
 
     n_rows: int

@@ -1,8 +1,27 @@
 """Who is a case by the horizon, and the weights that make up for those censored before it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jmjax.metrics.weights import Weights
+
+SAME_MASS = 1e-9  # weights in two units differ by this share at most, once they are scaled
+
+
+class Mean(NamedTuple):
+    """What `Window.mean` finds.
+
+    Attributes
+    ----------
+    estimate
+        The weighted mean.
+    influence
+        Each subject's influence on it.
+    """
+
+    estimate: float
+    influence: np.ndarray
 
 
 class Window:
@@ -11,7 +30,25 @@ class Window:
     Events come before censorings at tied times. So someone censored exactly at the horizon is
     known to be event-free through it, and everyone whose outcome is known has the weight
     ``1 / G(min(time, horizon)-)``. Unlike ``1 / G(horizon)``, that exists when a study closes at
-    the horizon. `mass` is that weight times the row's own, and adds up to `n`.
+    the horizon.
+
+    Parameters
+    ----------
+    time, status, horizon, cause
+        As in `auc`.
+    weights
+        The rows' own sampling weights or counts.
+
+    Attributes
+    ----------
+    n
+        The number of subjects.
+    case, control, lost
+        Masks that split the rows. The lost were censored before the horizon.
+    weight, mass
+        Each row's censoring weight, and that times its own. The masses add up to `n`.
+    beyond_follow_up
+        Whether some were lost, and nobody was followed to the horizon.
     """
 
     def __init__(
@@ -29,7 +66,11 @@ class Window:
         # Without losses every outcome is known, even if all came before the horizon.
         self.beyond_follow_up = bool(self.lost.any() and time.max() < horizon)
 
-        self._step, self._n_steps = _steps(time, self.lost)
+        # G falls in steps, one at each distinct time of loss.
+        loss_times = np.unique(time[self.lost])
+        self._step = _n_earlier(loss_times, time)
+        self._n_steps = len(loss_times) + 1
+
         own_mass = weights.repeated(weights.weighted(np.ones(len(time))))
         later = self._sum_later(own_mass)
         self._later = np.where(later > 0, later, 1)  # as a divisor
@@ -49,7 +90,7 @@ class Window:
         return other is self or (
             np.array_equal(self.case, other.case)
             and np.array_equal(self.weights.copies, other.weights.copies)
-            and np.allclose(self.mass, other.mass, rtol=1e-9, atol=0)
+            and np.allclose(self.mass, other.mass, rtol=SAME_MASS, atol=0)
         )
 
     @property
@@ -68,7 +109,7 @@ class Window:
             return "no cases by the horizon"
         return "" if self.control.any() else "no controls at the horizon"
 
-    def mean(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+    def mean(self, values: np.ndarray) -> Mean:
         """The weighted mean of one value a subject, and each subject's influence on it.
 
         The influence is ``W_i v_i - mean + integral Q(u) dM_i(u)``, where the integral allows
@@ -83,7 +124,8 @@ class Window:
         expected_before = np.cumsum(expected) - expected
         # Only the censored are still at risk of censoring at their own time.
         martingale = self.lost * (mean_later - expected)[self._step] - expected_before[self._step]
-        return estimate, self.weights.weighted(self.weight * values - estimate + martingale)
+        influence = self.weight * values - estimate + martingale
+        return Mean(estimate, self.weights.weighted(influence))
 
     def _sum_later(self, values: np.ndarray) -> np.ndarray:
         """At each time of censoring, the sum over the subjects followed past it."""
@@ -91,11 +133,10 @@ class Window:
         return np.append(np.cumsum(at_time[:0:-1])[::-1], 0.0)
 
 
-def _steps(time: np.ndarray, lost: np.ndarray) -> tuple[np.ndarray, int]:
-    """How many distinct times of censoring come before each time, and one more than there are."""
-    censorings = np.unique(time[lost])
-    step = np.full(len(time), len(censorings))
-    early = np.flatnonzero(time <= censorings.max(initial=-np.inf))
+def _n_earlier(loss_times: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """How many of the sorted times of loss come before each time."""
+    counts = np.full(len(time), len(loss_times))
+    early = np.flatnonzero(time <= loss_times.max(initial=-np.inf))
     ascending = early[np.argsort(time[early])]  # a search is much quicker in order
-    step[ascending] = np.searchsorted(censorings, time[ascending])
-    return step, len(censorings) + 1
+    counts[ascending] = np.searchsorted(loss_times, time[ascending])
+    return counts

@@ -72,15 +72,14 @@ def test_observed_and_expected_average_the_same_scores():
 
 @pytest.mark.parametrize("name", [slow.TWO_MARKERS, slow.STICK])
 def test_expected_scores_are_conditional_on_each_subjects_onset(name):
-    fit, expected = slow.fitted(name), {}
+    fit = slow.fitted(name)
+    expected = {}
     for columns, rows in slow.people(fit).values():
         if columns["status"] != 1:
             continue
         middle = (columns["healthy"] + columns["diagnosis"]) / 2
-        onset, subject = (
-            columns["end"] if name == slow.STICK else middle,
-            slow.Subject(fit, columns),
-        )
+        onset = columns["end"] if name == slow.STICK else middle
+        subject = slow.Subject(fit, columns)
         weights = subject.weights * subject.leaves_at(onset, "onset")[:, 0]
         for row in (row for row in rows if row["_time"] <= onset):
             expected.setdefault(row["_marker"], []).append(

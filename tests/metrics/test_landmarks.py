@@ -15,8 +15,10 @@ N = 300
 def study(landmarks=(0, 1, 2), horizons=(3, 5)):
     """Whole-number times, so that entries and events fall on landmarks and horizons."""
     rng = np.random.default_rng(0)
-    ids, entry = [f"s{i}" for i in range(N)], rng.integers(0, 3, N)
-    time, status = entry + rng.integers(0, 10, N), rng.integers(0, 3, N)
+    ids = [f"s{i}" for i in range(N)]
+    entry = rng.integers(0, 3, N)
+    time = entry + rng.integers(0, 10, N)
+    status = rng.integers(0, 3, N)
     outcomes = pd.DataFrame({"id": ids, "entry": entry, "time": time, "status": status})
     outcomes.loc[0, ["entry", "time"]] = 0, 9  # s0 is at risk throughout
     keys = pd.MultiIndex.from_product(

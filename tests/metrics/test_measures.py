@@ -15,7 +15,8 @@ HORIZON = 5
 def cohort(seed, n=60):
     """Odd seeds tie risks, events and censorings with each other and with the horizon."""
     rng = np.random.default_rng(seed)
-    risk, time = rng.random(n), rng.uniform(0, 8, n)
+    risk = rng.random(n)
+    time = rng.uniform(0, 8, n)
     status = rng.choice(4, n, p=[0.35, 0.35, 0.2, 0.1])
     return (risk.round(1), time.round(), status) if seed % 2 else (risk, time, status)
 
@@ -24,7 +25,8 @@ def by_definition(measure, risk, time, status, mass):
     """The estimate from loops and all pairs, when subject i has probability mass[i]."""
     weight = mass * ((status > 0) | (time >= HORIZON))
     for u in np.unique(time[(status == 0) & (time < HORIZON)]):
-        censored, later = mass[(time == u) & (status == 0)].sum(), mass[time > u].sum()
+        censored = mass[(time == u) & (status == 0)].sum()
+        later = mass[time > u].sum()
         weight[time > u] /= 1 - censored / (censored + later)
     case = (time <= HORIZON) & (status == 1)
     if measure is brier:
@@ -87,7 +89,8 @@ def test_at_the_horizon_an_event_is_a_case_and_a_censoring_is_a_control():
 def test_perfect_risks_stay_in_range():
     _, time, status = cohort(0)
     data = (time <= HORIZON) & (status == 1), time, status, HORIZON
-    best, least = auc(*data), brier(*data)
+    best = auc(*data)
+    least = brier(*data)
     assert 0 < best.lower < best.estimate == best.upper == 1
     assert 0 == least.lower == least.estimate < least.upper < 1
 

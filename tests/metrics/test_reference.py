@@ -29,7 +29,8 @@ def test_auc_agrees_with_timeroc(data_file, k, horizon):
     assert_agrees(m1, TIMEROC["auc"]["m1"][k], TIMEROC["se"]["m1"][k])
     assert_agrees(m2, TIMEROC["auc"]["m2"][k], TIMEROC["se"]["m2"][k])
 
-    gap, expected = metrics.difference(m1, m2), TIMEROC["difference"]
+    gap = metrics.difference(m1, m2)
+    expected = TIMEROC["difference"]
     assert_agrees(gap, expected["m1_minus_m2"][k], expected["se"][k])
     assert gap.p == approx(expected["p_value"][k], rel=0.01)
 

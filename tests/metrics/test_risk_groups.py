@@ -9,14 +9,16 @@ from jmjax.metrics import calibration
 def cohort(n):
     """Constant hazards of onset and death, and the true risk of onset within 5."""
     rng = np.random.default_rng(0)
-    onset, death = rng.lognormal(-2.5, 0.7, n), 0.1
+    onset = rng.lognormal(-2.5, 0.7, n)
+    death = 0.1
     times = rng.exponential(1 / np.stack([np.full(n, 0.08), onset, np.full(n, death)]))
     risk = onset / (onset + death) * -np.expm1(-5 * (onset + death))
     return risk, times.min(axis=0), times.argmin(axis=0)
 
 
 def aalen_johansen(time, status, horizon):
-    event_free, incidence = 1.0, 0.0
+    event_free = 1.0
+    incidence = 0.0
     for u in np.unique(time[time <= horizon]):
         at_risk = np.sum(time >= u)
         incidence += event_free * np.sum((time == u) & (status == 1)) / at_risk

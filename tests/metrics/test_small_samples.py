@@ -35,7 +35,8 @@ def test_a_perfect_auc_has_the_score_limit(n_cases, n_controls):
 @pytest.mark.parametrize("n_cases", [1, 3, 10, 20])
 @pytest.mark.parametrize("truth", [0.9, 0.99])
 def test_an_auc_near_one_is_covered(truth, n_cases):
-    rng, data = np.random.default_rng(0), outcome(n_cases, 100)
+    rng = np.random.default_rng(0)
+    data = outcome(n_cases, 100)
     shift = np.sqrt(2) * ndtri(truth) * data[1]
     results = [auc(rng.normal(shift), *data) for _ in range(300)]
     assert np.mean([x.lower <= truth <= x.upper for x in results]) >= 0.93
@@ -43,7 +44,8 @@ def test_an_auc_near_one_is_covered(truth, n_cases):
 
 @pytest.mark.parametrize("measure", [auc, brier])
 def test_an_ordinary_sample_keeps_its_usual_limits(measure):
-    rng, data = np.random.default_rng(0), outcome(40, 300)
+    rng = np.random.default_rng(0)
+    data = outcome(40, 300)
     result = measure(expit(rng.normal(1.3 * data[1] - 2)), *data)
     margin = Z * result.se / (result.estimate * (1 - result.estimate))
     expected = expit(logit(result.estimate) + np.array([-margin, margin]))
@@ -71,7 +73,8 @@ def test_a_brier_score_with_no_spread(error):
 
 def test_perfect_models_are_not_known_to_be_equal_or_to_differ():
     data = outcome(5, 20)
-    sharp, blunt = np.abs(data[1] - 0.1), np.abs(data[1] - 0.2)
+    sharp = np.abs(data[1] - 0.1)
+    blunt = np.abs(data[1] - 0.2)
     for measure in auc, brier:
         gap = difference(measure(sharp, *data), measure(blunt, *data))
         assert gap.lower < -0.1 and gap.upper > 0.1 and gap.p > 0.3
@@ -81,7 +84,8 @@ def test_perfect_models_are_not_known_to_be_equal_or_to_differ():
 
 
 def test_the_p_value_is_the_level_at_which_the_interval_reaches_zero():
-    rng, data = np.random.default_rng(0), outcome(6, 60)
+    rng = np.random.default_rng(0)
+    data = outcome(6, 60)
     risks = rng.normal(5 * data[1]), rng.normal(data[1])
     p = difference(*(auc(x, *data) for x in risks)).p
     assert difference(*(auc(x, *data, level=1 - p) for x in risks)).lower == approx(0, abs=1e-8)

@@ -39,7 +39,8 @@ def test_slide_35_reduces_an_interval_censored_outcome():
 @pytest.mark.parametrize(("cause", "code"), [("onset", 1), ("death", 2)])
 @pytest.mark.parametrize(("landmark", "since_entry"), [(76, False), (2, True)])
 def test_accuracy_scores_those_at_risk_from_a_fit_or_a_table(cause, code, landmark, since_entry):
-    fit, cohort = small.fit(), small.cohort()
+    fit = small.fit()
+    cohort = small.cohort()
     asked = {"cause": cause, "since_entry": since_entry}
     risks = predictions.risk(fit, cohort, [landmark, landmark + 1], [3, 5], **asked, intervals=None)
     other_tool = risks[["id", "landmark", "horizon", "risk"]].sample(frac=1, random_state=0)
@@ -116,7 +117,8 @@ def test_accuracy_takes_a_polars_table():
 @pytest.fixture
 def fits(monkeypatch):
     """The fits that cross-validation makes, each started at the truth."""
-    made, estimate = [], validation.estimate
+    made = []
+    estimate = validation.estimate
 
     def recorded(mixture, cohort, **options):
         made.append(estimate(mixture, cohort, init=small.TRUTH, **options))
