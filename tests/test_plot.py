@@ -37,8 +37,10 @@ def test_each_series_has_its_own_dashes_and_its_own_values(fit, ax):
 
 
 def test_extrapolation_fades(fit, ax):
-    solid, faded = plot.curves(predictions.survival(fit, {"x": 0}, [80, 90, 110]), ax).lines
-    assert np.isnan(solid.get_ydata()[2]) and faded.get_alpha() < 0.5
+    table = predictions.survival(fit, {"x": 0}, [80, 90, 110], start=70)
+    solid, faded = plot.curves(table, ax).lines
+    assert np.isnan(solid.get_ydata()).tolist() == [False, False, True]
+    assert faded.get_alpha() < 0.5
 
 
 def test_accuracy_and_differences(fit):
@@ -70,3 +72,79 @@ def test_a_subjects_panel_shows_only_what_was_known(fit, ax):
 def test_a_table_of_another_kind_is_refused(ax):
     with pytest.raises(jm.DataError, match=r"jmjax\.predictions"):
         plot.curves(pd.DataFrame({"a": [1]}), ax)
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def risks(values, extrapolated=False, limits=True, **columns):
+    """A table like that of `predictions.risk`, at landmarks 0, 1, ..."""
+    values = np.array(values, float)
+    margin = np.where(limits, 0.1, np.nan)
+    table = {"landmark": np.arange(len(values)), "risk": values}
+    table |= {"lower": values - margin, "upper": values + margin, "extrapolated": extrapolated}
+    return pd.DataFrame(columns | table)
+
+
+def test_a_fade_is_explained_even_after_another_curve_is_added(ax):
+    plot.curves(risks([0.2, 0.3, 0.4], extrapolated=[False, False, True]), ax)
+    plot.curves(risks([0.5, 0.6, 0.7]), ax)
+    assert legend_of(ax) == ["faded: extrapolated"]
+
+
+def test_survival_from_birth_stays_solid_and_is_called_extrapolated(fit, ax):
+    table = predictions.survival(fit, {"x": [0, 1]}, [80, 90])
+    plot.curves(table, ax)
+    assert legend_of(ax) == ["x 0, extrapolated", "x 1, extrapolated"]
+    assert [line.get_alpha() for line in ax.lines] == [None, None]
+    np.testing.assert_array_equal(
+        [line.get_ydata() for line in ax.lines], table["survival"].to_numpy().reshape(2, 2)
+    )
+
+
+def test_the_legend_names_what_a_curve_lacks(ax):
+    tables = [
+        risks([0.2, 0.3], id="a"),
+        risks([0.2, 0.3], limits=False, id="b"),
+        risks([0.2, 0.3], limits=[True, False], id="c"),
+        risks([np.nan, np.nan], id="d"),
+    ]
+    plot.curves(pd.concat(tables), ax)
+    assert legend_of(ax) == [
+        "id a",
+        "id b, no interval",
+        "id c, interval missing in part",
+        "id d, no estimate",
+    ]
+
+
+def test_a_risk_between_missing_ones_gets_a_marker_and_a_bar(ax):
+    (line,) = plot.curves(risks([0.2, 0.3, np.nan, 0.5, np.nan]), ax).lines
+    assert line.get_marker() == "o"
+    assert line.get_markevery() == [False, False, False, True, False]
+    np.testing.assert_allclose(ax.collections[-1].get_segments(), [[[3, 0.4], [3, 0.6]]])
+
+
+def test_medians_are_drawn_against_the_change_point(ax):
+    case = SCENARIOS["change point"]
+    known = jm.fit(case.model, case.draw(0, 50), fixed=case.truth)
+    table = predictions.medians(known, {"x": 0}, changepoint=[72, 76, 80], intervals=None)
+    line = plot.curves(table, ax).lines[-1]
+    np.testing.assert_allclose(line.get_ydata(), np.exp(0.95 + 0.8 * np.log([72, 76, 80])), 1e-6)
+
+
+def test_accuracy_shows_a_perfect_auc_and_marks_a_landmark_without_one(ax):
+    seen = pd.DataFrame({"id": range(8), "entry": 0, "time": [1] * 3 + [9] * 5})
+    seen["status"] = (seen["time"] == 1).astype(int)
+    perfect = pd.concat(seen.assign(landmark=x, horizon=2, risk=seen["status"]) for x in (0, 3))
+    scored = metrics.landmark_accuracy({"model": perfect}, seen)
+    first = scored.table.iloc[0]
+    assert np.isnan(first["se"])
+
+    plot.accuracy(scored, "auc", ax)
+    (bars,) = ax.containers[0].lines[2]
+    np.testing.assert_allclose(bars.get_segments()[0], [[0, first["lower"]], [0, 1]])
+    assert ax.lines[-1].get_xdata().tolist() == [3]
+    assert legend_of(ax) == ["no estimate"]
+    assert ax.get_xlim()[1] > 3

@@ -1,16 +1,25 @@
 """Curves over time, with their bands."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from jmjax import predictions
 from jmjax.errors import DataError
-from jmjax.plot.style import axes, legend, series, shade
+from jmjax.plot.marks import draw_band, draw_curve
+from jmjax.plot.style import Series, labelled_axes, split, with_legend
 from jmjax.results.base import Result
 
-LABELS = {
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The first of these columns that a table has goes along the horizontal axis.
+X_LABELS = {"time": "Time", "score": "Score", "landmark": "Landmark", "changepoint": "Change point"}
+Y_LABELS = {
     "mean": "Mean score",
     "hazard": "Hazard",
     "survival": "Probability of being alive and well",
@@ -20,87 +29,143 @@ LABELS = {
     "years": "Time alive and well",
     "latent": "Latent process",
     "risk": "Risk",
+    "median": "Median time of onset",
 }
 NOT_SERIES = {"lower", "upper", "extrapolated", "penalty", "n_scores", "death_competes", "start"}
 
 
 def curves(
     table: pd.DataFrame,
-    ax: Any = None,
+    ax: Axes | None = None,
     *,
     by: Sequence[str] | None = None,
     band: bool = True,
     xlabel: str | None = None,
-) -> Any:
+) -> Axes:
     """Draw any table of `predictions` over time: scores, hazards, incidences, states or risks.
 
-    There is a line for each combination of the columns in `by`; by default, of all those that
-    describe the rows. Lines fade where they are extrapolated.
+    Lines fade where they are extrapolated. The legend names any line that is extrapolated
+    throughout, has no estimates, or lacks the band that others have.
+
+    Parameters
+    ----------
+    table
+        From `predictions`, with a column ``time``, ``score``, ``landmark`` or ``changepoint``.
+    ax
+        Where to draw. By default, on a new figure.
+    by
+        There is a line for each combination of these columns. By default, of all those that
+        describe the rows.
+    band
+        Whether to shade between ``lower`` and ``upper``.
+    xlabel
+        The horizontal axis's label. By default, its column's name.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
-    x, y = _columns(table)
-    ax = axes(ax, xlabel or x.capitalize(), LABELS[y])
-    for label, style, rows in series(table, _others(table, x, y) if by is None else by):
-        rows, line = rows.sort_values(x), {"color": style["color"], "linestyle": style["linestyle"]}
-        beyond = rows["extrapolated"] if "extrapolated" in rows else pd.Series(False, rows.index)
-        ax.plot(
-            rows[x],
-            rows[y].mask(beyond),
-            label=label or None,
-            marker=style["marker"] if len(rows) == 1 else None,
-            **line,
-        )
-        if beyond.any():
-            ax.plot(rows[x], rows[y], alpha=0.35, **line)
+    y = _estimate_column(table)
+    x = next(name for name in X_LABELS if name in table)
+    ax = labelled_axes(ax, xlabel=xlabel or X_LABELS[x], ylabel=Y_LABELS[y])
+    if by is None:
+        by = _describing_columns(table, x, y)
+
+    has_bands = band and table["lower"].notna().any()
+    for series in split(table, by):
+        series = replace(series, rows=series.rows.sort_values(x))
+        if has_bands:
+            series = _noting_missing_limits(series, y)
+        draw_curve(ax, series, x=x, y=y)
         if band:
-            shade(ax, rows[x], rows["lower"], rows["upper"], style["color"])
-    return legend(ax)
+            draw_band(ax, series, x=x)
+    return with_legend(ax)
 
 
 def hazards(
-    model: pd.DataFrame, smooth: pd.DataFrame, ax: Any = None, *, xlabel: str = "Time"
-) -> Any:
-    """A model's `predictions.hazard` as thick lines, against `checks.penalised_hazard` with bands.
+    model: pd.DataFrame, smooth: pd.DataFrame, ax: Axes | None = None, *, xlabel: str = "Time"
+) -> Axes:
+    """A model's hazards as thick lines, against smoothed ones with their bands.
 
-    The two tables must list the same groups in the same order.
+    Parameters
+    ----------
+    model
+        A table from `predictions.hazard`. Its lines fade where they are extrapolated.
+    smooth
+        One from `checks.penalised_hazard`, with the same groups in the same order.
+    ax
+        Where to draw. By default, on a new figure.
+    xlabel
+        The horizontal axis's label.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
-    ax = axes(ax, xlabel, "Hazard")
-    groups = (series(table, _others(table, "time", "hazard")) for table in (model, smooth))
-    for (label, style, own), (_, _, other) in zip(*groups, strict=True):
-        line, stem = (
-            {"color": style["color"], "linestyle": style["linestyle"]},
-            f"{label}, " if label else "",
-        )
-        ax.plot(own["time"], own["hazard"], linewidth=2.4, label=f"{stem}model", **line)
-        marks = {
-            "marker": style["marker"],
-            "markevery": 0.08,
-            "markersize": 4,
-            "markerfacecolor": "white",
-        }
+    ax = labelled_axes(ax, xlabel=xlabel, ylabel="Hazard")
+    all_modelled = split(model, _describing_columns(model, "time", "hazard"))
+    all_smoothed = split(smooth, _describing_columns(smooth, "time", "hazard"))
+    for modelled, smoothed in zip(all_modelled, all_smoothed, strict=True):
+        thick = replace(modelled, label=modelled.label_with("model"))
+        draw_curve(ax, thick, x="time", y="hazard", width=2.4)
         ax.plot(
-            other["time"],
-            other["hazard"],
+            smoothed.rows["time"],
+            smoothed.rows["hazard"],
+            color=smoothed.colour,
+            linestyle=smoothed.dashes,
             linewidth=0.9,
-            label=f"{stem}penalised splines",
-            **line,
-            **marks,
+            marker=smoothed.marker,
+            markevery=0.08,
+            markersize=4,
+            markerfacecolor="white",
+            label=modelled.label_with("penalised splines"),
         )
-        shade(ax, other["time"], other["lower"], other["upper"], style["color"])
-    return legend(ax)
+        draw_band(ax, smoothed, x="time")
+    return with_legend(ax)
 
 
-def link(fit: Result | pd.DataFrame, marker: str | None = None, ax: Any = None) -> Any:
-    """The estimated links of a fit or posterior, or a table from `predictions.link`."""
-    return curves(predictions.link(fit, marker) if isinstance(fit, Result) else fit, ax)
+def link(fit: Result | pd.DataFrame, marker: str | None = None, ax: Axes | None = None) -> Axes:
+    """The estimated links, from each score to the latent process.
+
+    Parameters
+    ----------
+    fit
+        A fit or posterior, or a table from `predictions.link`.
+    marker
+        Which of a fit's markers to draw. By default, all.
+    ax
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+    """
+    table = predictions.link(fit, marker) if isinstance(fit, Result) else fit
+    return curves(table, ax)
 
 
-def _columns(table: pd.DataFrame) -> tuple[str, str]:
+def _estimate_column(table: pd.DataFrame) -> str:
+    """A prediction's estimate is the column before its limits."""
     names = list(table) if isinstance(table, pd.DataFrame) else []
-    x = [name for name in ("time", "score", "landmark") if name in names]
-    if not x or "lower" not in names or names[names.index("lower") - 1] not in LABELS:
-        raise DataError("Expected a table from jmjax.predictions, with a time and limits.")
-    return x[0], names[names.index("lower") - 1]
+    if "lower" in names and any(name in names for name in X_LABELS):
+        before_limits = names[names.index("lower") - 1]
+        if before_limits in Y_LABELS:
+            return before_limits
+    raise DataError("Expected a table from jmjax.predictions, with a time and limits.")
 
 
-def _others(table: pd.DataFrame, x: str, y: str) -> list[str]:
+def _describing_columns(table: pd.DataFrame, x: str, y: str) -> list[str]:
     return [name for name in table if name not in {x, y, *NOT_SERIES}]
+
+
+def _noting_missing_limits(series: Series, y: str) -> Series:
+    """Beside lines with bands, one without would otherwise look like the most certain of all."""
+    estimated = series.rows.dropna(subset=y)
+    is_missing = estimated[["lower", "upper"]].isna().any(axis="columns")
+    if not is_missing.any():
+        return series
+    remark = "no interval" if is_missing.all() else "interval missing in part"
+    return replace(series, label=series.label_with(remark))

@@ -1,60 +1,103 @@
 """Plots of how well a model fits."""
 
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from jmjax import checks, predictions
-from jmjax.plot.style import axes, legend, points, series
+from jmjax.plot.marks import draw_estimates
+from jmjax.plot.style import GUIDE_COLOUR, THIN, labelled_axes, split, with_legend
 from jmjax.results.base import Result
 
-MOST_POINTS = 5000
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_POINTS = 5000  # for each marker: more would only blacken the plot
+NOT_SERIES = ("time", "n", "observed", "expected", "lower", "upper")
 
 
 def residuals(
     fit: Result | pd.DataFrame,
-    ax: Any = None,
+    ax: Axes | None = None,
     *,
     against: str = "fitted",
     xlabel: str | None = None,
-) -> Any:
-    """Residuals against ``"fitted"`` or ``"time"``, with their mean in each tenth.
+) -> Axes:
+    """Each score's residual, and their mean in each tenth.
 
-    It takes a fit or posterior, or a table from `predictions.residuals`.
+    Parameters
+    ----------
+    fit
+        A fit or posterior, or a table from `predictions.residuals`.
+    ax
+        Where to draw. By default, on a new figure.
+    against
+        ``"fitted"`` or ``"time"``.
+    xlabel
+        The horizontal axis's label. By default, its column's name.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     table = predictions.residuals(fit, intervals=None) if isinstance(fit, Result) else fit
-    ax = axes(ax, xlabel or against.capitalize(), "Residual, in error standard deviations")
-    ax.axhline(0, color="0.5", linewidth=0.8)
-    for label, style, rows in series(table, ["marker"]):
+    ax = labelled_axes(
+        ax, xlabel=xlabel or against.capitalize(), ylabel="Residual, in error standard deviations"
+    )
+    ax.axhline(0, color=GUIDE_COLOUR, linewidth=THIN)
+    for series in split(table, ["marker"]):
+        rows = series.rows
         shown = rows.sample(min(len(rows), MOST_POINTS), random_state=0)
         ax.scatter(
             shown[against],
             shown["residual"],
-            5,
-            style["color"],
-            marker=style["marker"],
+            s=5,
+            color=series.colour,
+            marker=series.marker,
             alpha=0.15,
             linewidths=0,
         )
-        tenths = rows.groupby(pd.qcut(rows[against].rank(), 10, duplicates="drop"), observed=True)
-        means = tenths[[against, "residual"]].mean()
+
+        tenth = pd.qcut(rows[against].rank(), 10, duplicates="drop")
+        means = rows.groupby(tenth, observed=True)[[against, "residual"]].mean()
         ax.plot(
-            means[against], means["residual"], markerfacecolor="white", label=label or None, **style
+            means[against],
+            means["residual"],
+            color=series.colour,
+            linestyle=series.dashes,
+            marker=series.marker,
+            markerfacecolor="white",
+            label=series.label or None,
         )
-    return legend(ax)
+    return with_legend(ax)
 
 
-def observed_and_expected(fit: Result | pd.DataFrame, ax: Any = None) -> Any:
+def observed_and_expected(fit: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Cases' observed mean scores with their intervals, and crosses at the model's.
 
-    It takes a fit or posterior, or a table from `checks.observed_and_expected`.
+    Parameters
+    ----------
+    fit
+        A fit or posterior, or a table from `checks.observed_and_expected`.
+    ax
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     table = checks.observed_and_expected(fit) if isinstance(fit, Result) else fit
-    ax = axes(ax, "Time since entry", "Mean score of those with onset")
-    by = [x for x in table if x not in ("time", "n", "observed", "expected", "lower", "upper")]
-    for label, style, rows in series(table, by):
-        name = f"{label}, observed" if label else "observed"
-        points(ax, rows["time"], rows, "observed", name, style)
-        ax.plot(rows["time"], rows["expected"], "x", color=style["color"], markersize=8, zorder=5)
-    ax.plot([], [], "kx", markersize=8, label="expected")
-    return legend(ax)
+    ax = labelled_axes(ax, xlabel="Time since entry", ylabel="Mean score of those with onset")
+    by = [name for name in table if name not in NOT_SERIES]
+    for series in split(table, by):
+        observed = replace(series, label=series.label_with("observed"))
+        draw_estimates(ax, observed, x="time", y="observed")
+        rows = series.rows
+        ax.plot(rows["time"], rows["expected"], "x", color=series.colour, markersize=8, zorder=5)
+    ax.plot([], [], "x", color="black", markersize=8, label="expected")
+    return with_legend(ax)
