@@ -1,177 +1,226 @@
-"""The report's sections, as HTML. All text passes through `escape`."""
+"""What each section of the report says."""
 
-import base64
-import io
-from collections.abc import Iterable
-from html import escape
+from collections.abc import Iterable, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jmjax import checks, predictions
+from jmjax.bayes.posterior import Posterior
 from jmjax.data.cohort import Cohort
 from jmjax.errors import InputError, quiet
 from jmjax.files import write_atomically
+from jmjax.optimize.objective import THRESHOLDS
 from jmjax.predictions.intervals import mixture_of
-from jmjax.report import figures
+from jmjax.report import figures, markup
 from jmjax.report.words import in_words
-from jmjax.results.base import Result, formatted
+from jmjax.results.base import Result
 from jmjax.results.classes import Classification
 from jmjax.results.fit import Fit
 
-MOST_SIMULATED = 200_000  # subjects, over all the replicates of the predictive check
+# The predictive check shrinks as the cohort grows, and is left out if too little remains.
+MOST_SIMULATED = 200_000  # subjects, over all its replicates
+MOST_REPLICATES = 100
+LEAST_REPLICATES = 20
+
+MOST_MODES = 10  # rows in the table of optima
+CLASS_DRAWS = 100  # of a posterior, for the subjects' class probabilities
+N_TIMES = 61  # points on a curve
+NOT_IDENTIFIED = "not identified"
 
 
 def write_report(
     fit: Result,
     path: str | PathLike[str],
     cohort: Cohort | None = None,
-    profile: dict[str, Any] | None = None,
+    profile: Mapping[str, object] | None = None,
 ) -> None:
     """Write a page with the flow, model, estimates, convergence, curves, classes and checks.
 
-    Curves are for one `profile` of covariates, by default the cohort's typical subject. A loaded
-    model needs its `cohort` for the fit checks, and that or a `profile` for the curves. The page
-    names no subject.
+    The page is one HTML file that needs no other, and it names no subject.
+
+    Parameters
+    ----------
+    fit
+        A fit or posterior. A fit that did not converge gets no curves, classes or checks.
+    path
+        The file to write.
+    cohort
+        The one that was fitted. A loaded model needs it for the fit checks, and needs it or a
+        `profile` for the curves.
+    profile
+        Covariates' values by name, for the curves. By default, the cohort's typical subject.
     """
     with quiet():  # the page states any problem
         mixture = mixture_of(fit)
         cohort = fit.cohort if cohort is None else fit.own_cohort(cohort)
-        profile = (figures.typical_profile(mixture, cohort) if cohort else {}) | (profile or {})
+        covariates = figures.typical_profile(mixture, cohort) if cohort else {}
+        covariates.update(profile or {})
+
         sections = {
-            "Participants": _paragraphs(fit.sample.describe()) + _table(fit.sample.flow),
-            "Model": _paragraphs(in_words(mixture)),
-            "Estimates": _estimates(fit),
+            "Participants": _participants(fit),
+            "Model": markup.paragraphs(in_words(mixture)),
+            "Estimates": _estimates(fit) + _hazard_ratios(fit),
             "Convergence": _convergence(fit),
-            **(
-                _from_estimates(fit, cohort, profile)
-                if fit.converged or not isinstance(fit, Fit)
-                else {}
-            ),
         }
-    title, style = escape(fit.model.title), Path(__file__).with_name("style.css").read_text()
-    problems = "".join(f'<p class="problem">{escape(problem)}</p>' for problem in fit.problems)
-    body = "".join(f"<h2>{name}</h2>{content}" for name, content in sections.items() if content)
-    page = (
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{title}</title><style>{style}</style></head><body><h1>{title}</h1>"
-        f"{_paragraphs(fit.headline())}{problems}{body}</body></html>"
+        if fit.converged or not isinstance(fit, Fit):
+            times = np.linspace(*fit.sample.time_range, N_TIMES)
+            score_figures = figures.score_figures(fit, covariates, times)
+            event_figures = figures.event_figures(fit, covariates, times)
+            sections["Score curves"] = _curves(fit, score_figures, covariates)
+            sections["Hazards and incidence"] = _curves(fit, event_figures, covariates)
+            sections["Classes"] = _classes(fit, cohort)
+            sections["Fit checks"] = _checks(fit, cohort)
+    page = markup.page(
+        title=fit.model.title, headline=fit.headline(), problems=fit.problems, sections=sections
     )
     write_atomically(path, page.encode())
 
 
-def _estimates(fit: Result) -> str:
-    notes = [note for note in fit.notes if note not in fit.problems]
-    content = _paragraphs(["With 95% intervals."]) + _table(fit.summary()) + _paragraphs(notes)
-    ratios = predictions.hazard_ratios(fit)
-    if len(ratios):
-        content += _table(ratios.set_axis(ratios.pop("transition") + ": " + ratios.pop("term")))
-    return content
-
-
-def _convergence(fit: Any) -> str:
-    if not isinstance(fit, Fit):
-        return _paragraphs([*fit.headline(), "The priors' medians and 95% ranges:"]) + _table(
-            fit.priors
+def _participants(fit: Result) -> str:
+    content = markup.paragraphs(fit.sample.describe())
+    if fit.sample.weighting != "none":
+        content += markup.paragraph(
+            "The numbers of subjects, scores and events in this section are unweighted."
         )
-    if not len(fit.starts):
-        return _paragraphs(fit.headline()[1:])
-    step, change, distance = fit.criteria
-    criteria = (
-        f"At the end, the last step's sum of squares was {step:.1g}, its change in log-likelihood "
-        f"{change:.1g}, and g'H⁻¹g {distance:.1g}. Each must be under 0.0001."
+    return content + markup.table(fit.sample.flow)
+
+
+def _estimates(fit: Result) -> str:
+    table = fit.summary()
+    table = _with_remarks(table, [_remark(fit, name) for name in table.index])
+    notes = [note for note in fit.notes if note not in fit.problems]
+    return markup.paragraph("With 95% intervals.") + markup.table(table) + markup.paragraphs(notes)
+
+
+def _hazard_ratios(fit: Result) -> str:
+    ratios = predictions.hazard_ratios(fit)
+    if not len(ratios):
+        return ""
+    transition = ratios.pop("transition")
+    term = ratios.pop("term")
+    remarks = [_remark(fit, name) for name in transition + "." + term]
+    # Such a ratio, often in the millions, tells only where the search stopped.
+    is_arbitrary = [remark == NOT_IDENTIFIED for remark in remarks]
+    ratios.loc[is_arbitrary, "hazard_ratio"] = np.nan
+
+    table = _with_remarks(ratios, remarks).set_axis(transition + ": " + term)
+    return markup.paragraph("Hazard ratios, with 95% intervals:") + markup.table(table)
+
+
+def _remark(fit: Result, parameter: str) -> str:
+    """Why a parameter has no interval, where the reason is its own."""
+    if not isinstance(fit, Fit):
+        return ""
+    if parameter in fit.fixed:
+        return "fixed"
+    if fit.converged and parameter in fit.unidentified:
+        return NOT_IDENTIFIED
+    return ""
+
+
+def _with_remarks(table: pd.DataFrame, remarks: list[str]) -> pd.DataFrame:
+    return table.assign(note=remarks) if any(remarks) else table
+
+
+def _convergence(fit: Result) -> str:
+    if isinstance(fit, Posterior):
+        texts = [*fit.headline(), "The priors' medians and 95% ranges:"]
+        return markup.paragraphs(texts) + markup.table(fit.priors)
+    if not isinstance(fit, Fit) or not len(fit.starts):
+        return markup.paragraphs(fit.headline()[1:])
+
+    criteria = fit.criteria
+    content = markup.paragraph(
+        f"At the end, the last step's sum of squares was {criteria.parameters:.2g}, its change in "
+        f"log-likelihood {criteria.loglik:.2g}, and g'H⁻¹g {criteria.distance:.2g}. "
+        f"None may exceed {max(THRESHOLDS):g}."
     )
-    checked = [
-        f"Twice the quadrature nodes change the log-likelihood by {fit.quadrature_error:.1g}."
-    ]
+    if fit.mixture.refinable:
+        content += markup.paragraph(
+            f"Twice the quadrature nodes change the log-likelihood by {fit.quadrature_error:.1g}."
+        )
+
     modes = fit.starts.groupby("mode").agg(
         loglik=("loglik", "first"), starts=("mode", "size"), converged=("converged", "all")
     )
-    modes = modes.assign(loglik=modes["loglik"].map("{:.3f}".format)).rename(index="Mode {}".format)
-    return _paragraphs([criteria, *checked * fit.mixture.refinable]) + _table(modes.head(10))
+    modes["loglik"] = modes["loglik"].map("{:.3f}".format)
+    return content + markup.table(modes.head(MOST_MODES).rename(index="Mode {}".format))
 
 
-def _from_estimates(fit: Result, cohort: Cohort | None, profile: dict[str, Any]) -> dict[str, str]:
-    times = np.linspace(*fit.sample.time_range, 61)
-    who = ", ".join(
-        f"{k} = {x:.4g}" if isinstance(x, float) else f"{k} = {x}"
-        for k, x in profile.items()
-        if not callable(x)
-    )
-    intro = _paragraphs([f"For a subject with {who}. Bands are 95% intervals."] if who else [])
-    curves, hazards = (
-        _figures(x(fit, profile, times)) for x in (figures.score_figures, figures.event_figures)
-    )
-    return {
-        "Score curves": curves and intro + curves,
-        "Hazards and incidence": hazards and intro + hazards,
-        "Classes": _classes(fit, cohort),
-        "Fit checks": _checks(fit, cohort) if cohort else _paragraphs(["These need the cohort."]),
-    }
+def _curves(fit: Result, drawn: Iterable[figures.Figure], covariates: Mapping[str, object]) -> str:
+    content = markup.gallery(drawn)
+    if not content:
+        return ""
+    values = [
+        f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in covariates.items()
+        if not callable(value)
+    ]
+    whose = f"For a subject with {', '.join(values)}. " if values else ""
+    bands = "Bands are 95% intervals."
+    if isinstance(fit, Fit) and fit.unidentified:
+        bands += " A curve has none where it rests on a parameter that is not identified."
+    return markup.paragraph(whose + bands) + content
 
 
 def _classes(fit: Result, cohort: Cohort | None) -> str:
-    found, count = getattr(fit, "classification", None), fit.mixture.n_classes
-    if found is None and cohort and count > 1:
-        chances = predictions.classes(fit, cohort, intervals=None, draws=100)["probability"]
-        weights = cohort.likelihood_weights
-        found = Classification.of(chances.to_numpy().reshape(-1, count), weights)
-    if found is None:
+    classification = _classification(fit, cohort)
+    if classification is None:
         return ""
     text = (
         "Subjects are assigned to their most probable class; the last columns give their mean "
-        f"probability of each class. The entropy is {found.entropy:.2f}, where 1 is certainty."
+        f"probability of each class. The entropy is {classification.entropy:.2f}, where 1 is "
+        "certainty."
     )
-    return _paragraphs([text]) + _table(found.table.rename(index="Class {}".format))
+    if fit.sample.weighting != "none":
+        text += " All but the numbers assigned are weighted."
+    return markup.paragraph(text) + markup.table(
+        classification.table.rename(index="Class {}".format)
+    )
 
 
-def _checks(fit: Result, cohort: Cohort) -> str:
-    content, mixture = _figures(figures.residual_figures(fit, cohort)), fit.mixture
-    replicates = min(100, MOST_SIMULATED // len(cohort))
-    if replicates >= 20:
-        try:
-            table = _table(checks.predictive(fit, cohort, replicates, progress=False))
-        except InputError as error:
-            table = _paragraphs([f"They could not be simulated: {error}"])
-        content += (
-            _paragraphs([f"The cohort, beside {replicates} like it simulated from the model:"])
-            + table
-        )
-    if isinstance(fit, Fit) and mixture.exits and mixture.model.links and mixture.random_effects:
-        text = (
-            "Score test that the hazards do not depend on the random effects, as the model "
-            "assumes. It rejects too often if some of those effects are barely identified:"
-        )
-        content += _paragraphs([text]) + _table(checks.conditional_independence(fit, cohort))
-    return content
+def _classification(fit: Result, cohort: Cohort | None) -> Classification | None:
+    """A fit keeps its own. A posterior's has to be worked out from the cohort."""
+    if isinstance(fit, Fit) and fit.classification is not None:
+        return fit.classification
+    n_classes = fit.mixture.n_classes
+    if not cohort or n_classes == 1:
+        return None
+    table = predictions.classes(fit, cohort, intervals=None, draws=CLASS_DRAWS)
+    probabilities = table["probability"].to_numpy().reshape(-1, n_classes)
+    return Classification.of(probabilities, cohort.likelihood_weights)
 
 
-def _paragraphs(texts: Iterable[str]) -> str:
-    return "".join(f"<p>{escape(text)}</p>" for text in texts)
+def _checks(fit: Result, cohort: Cohort | None) -> str:
+    if not cohort:
+        return markup.paragraph("These need the cohort.")
+    residuals = markup.gallery(figures.residual_figures(fit, cohort))
+    return residuals + _predictive_check(fit, cohort) + _independence_test(fit, cohort)
 
 
-def _table(table: pd.DataFrame) -> str:
-    return f'<div class="table">{formatted(table).to_html(index_names=False, border=0)}</div>'
-
-
-def _figures(drawn: Iterable[figures.Figure]) -> str:
-    from matplotlib.figure import Figure
-
-    parts = []
+def _predictive_check(fit: Result, cohort: Cohort) -> str:
+    replicates = min(MOST_REPLICATES, MOST_SIMULATED // len(cohort))
+    if replicates < LEAST_REPLICATES:
+        return ""
+    text = f"The cohort, beside {replicates} like it simulated from the model"
+    if fit.sample.weighting == "sampling":
+        text += ". Events and scores are weighted, so the counts need not be whole"
     try:
-        for caption, draw in drawn:
-            figure, image = Figure(figsize=(5.4, 3.6), dpi=150, layout="constrained"), io.BytesIO()
-            draw(ax=figure.subplots())
-            figure.savefig(image, format="png", metadata={"Software": None})
-            source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-            text = escape(caption)
-            parts.append(
-                f'<figure><figcaption>{text}</figcaption><img alt="{text}" src="{source}"></figure>'
-            )
+        table = markup.table(checks.predictive(fit, cohort, replicates, progress=False))
     except InputError as error:
-        parts.append(_paragraphs([f"A figure could not be drawn: {error}"]))
-    return f'<div class="figures">{"".join(parts)}</div>' if parts else ""
+        table = markup.paragraph(f"They could not be simulated: {error}")
+    return markup.paragraph(f"{text}:") + table
+
+
+def _independence_test(fit: Result, cohort: Cohort) -> str:
+    mixture = fit.mixture
+    has_both_parts = mixture.exits and mixture.model.links
+    if not isinstance(fit, Fit) or not has_both_parts or not mixture.random_effects:
+        return ""
+    text = (
+        "Score test that the hazards do not depend on the random effects, as the model "
+        "assumes. It rejects too often if some of those effects are barely identified:"
+    )
+    return markup.paragraph(text) + markup.table(checks.conditional_independence(fit, cohort))
