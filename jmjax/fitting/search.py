@@ -117,7 +117,18 @@ class Search:
     _likelihoods: dict[float, Likelihood] = field(default_factory=dict)
 
     def likelihood(self, refinement: float) -> Likelihood:
-        """The likelihood under one quadrature."""
+        """The likelihood under one quadrature.
+
+        Parameters
+        ----------
+        refinement
+            How many times the usual nodes are doubled; negative for fewer.
+
+        Returns
+        -------
+        Likelihood
+            Built on first use, and then kept.
+        """
         if refinement in self._likelihoods:
             return self._likelihoods[refinement]
 
@@ -132,7 +143,20 @@ class Search:
         return likelihood
 
     def problem(self, likelihood: Likelihood, scouting: bool = False) -> Problem:
-        """What to maximise, with any parameters held."""
+        """What to maximise, with any parameters held.
+
+        Parameters
+        ----------
+        likelihood
+            Of this model, perhaps with other nodes, subjects or weights.
+        scouting
+            Whether to stop as soon as the modes can be told apart.
+
+        Returns
+        -------
+        Problem
+            For any of the `METHODS`.
+        """
         problem = Problem(likelihood.derivatives)
         if scouting:
             problem = replace(problem, thresholds=SCOUT_THRESHOLDS)
@@ -143,7 +167,20 @@ class Search:
     def climber(
         self, likelihood: Likelihood, scouting: bool = False
     ) -> Callable[[np.ndarray], Run]:
-        """The function from a start to where the method ends."""
+        """The search's method, set to work on a likelihood.
+
+        Parameters
+        ----------
+        likelihood
+            Of this model, perhaps with other nodes, subjects or weights.
+        scouting
+            Whether to stop as soon as the modes can be told apart.
+
+        Returns
+        -------
+        callable
+            Takes a start, and gives the `Run`. It can be sent to another process.
+        """
         max_iterations = self.max_iterations
         if scouting:
             max_iterations = min(max_iterations, SCOUT_ITERATIONS)
@@ -159,7 +196,22 @@ class Search:
         executor: Executor | None = None,
         progress: bool | None = False,
     ) -> Findings:
-        """Climb from the `given` starts, then the model's own; without `n_starts`, as needed."""
+        """Climb from many starts, and confirm the modes that matter.
+
+        Parameters
+        ----------
+        given
+            Values of theta to try before the model's own starts.
+        n_starts
+            How many in all. None goes on until a new mode is unlikely.
+        seed, executor, progress
+            As in `jm.fit`.
+
+        Returns
+        -------
+        Findings
+            The modes, and each start's first climb.
+        """
         random = np.random.default_rng(seed)
         effort = self.mixture.effort
         most = effort.most if n_starts is None else n_starts
@@ -223,7 +275,20 @@ class Search:
         return replace(mode, run=run)
 
     def check_quadrature(self, refinement: float, theta: np.ndarray) -> QuadratureCheck:
-        """Compare a quadrature with the next finer one, at one point."""
+        """Compare a quadrature with the next finer one, at one point.
+
+        Parameters
+        ----------
+        refinement
+            How many times the usual nodes are doubled; negative for fewer.
+        theta
+            Where to compare them.
+
+        Returns
+        -------
+        QuadratureCheck
+            How far they differ.
+        """
         own = self.likelihood(refinement)
         finer = self.likelihood(refinement + 1)
         gaps = finer.values(theta) - own.values(theta)
@@ -233,7 +298,20 @@ class Search:
         return QuadratureCheck(error, is_accurate=total_holds and subjects_hold)
 
     def confirm(self, run: Run, is_exact: bool = False) -> Mode:
-        """Climb on the whole cohort, refining the quadrature until a finer one agrees."""
+        """Climb on the whole cohort, refining the quadrature until a finer one agrees.
+
+        Parameters
+        ----------
+        run
+            The climb to carry on.
+        is_exact
+            Whether it already ended on the whole cohort, under the usual quadrature.
+
+        Returns
+        -------
+        Mode
+            Its iterations include those of `run`.
+        """
         refinement = self.mixture.refinement
         iterations = run.iterations
         error = 0.0

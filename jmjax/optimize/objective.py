@@ -12,7 +12,15 @@ FLAT = 1e-4
 
 
 class Spectrum(NamedTuple):
-    """The eigenvalues of minus a Hessian, from the least, and its eigenvectors as columns."""
+    """The eigendecomposition of minus a Hessian.
+
+    Attributes
+    ----------
+    curvatures
+        The eigenvalues, from the least.
+    directions
+        The eigenvectors, as columns.
+    """
 
     curvatures: np.ndarray
     directions: np.ndarray
@@ -72,6 +80,10 @@ THRESHOLDS = Criteria(parameters=1e-4, loglik=1e-4, distance=1e-4)
 NOT_MEASURED = Criteria(parameters=np.inf, loglik=np.inf, distance=np.inf)
 
 
+def _unconstrained(theta: np.ndarray) -> np.ndarray:
+    return np.asarray(theta)
+
+
 @dataclass(frozen=True)
 class Problem:
     """A function to maximise, and when to stop.
@@ -91,7 +103,7 @@ class Problem:
     derivatives: Callable[[np.ndarray, int], Derivatives]
     thresholds: Criteria = THRESHOLDS
     noise: float = 0.01
-    project: Callable[[np.ndarray], np.ndarray] = np.asarray
+    project: Callable[[np.ndarray], np.ndarray] = _unconstrained
 
 
 @dataclass(frozen=True)

@@ -78,11 +78,13 @@ def test_fixing_a_nonlinear_parameter_conditions_the_covariance(fit, cohort):
 
 def test_wald_and_likelihood_ratio_tests(fit, cohort):
     null = jm.fit(CASE.model, cohort, init=fit, fixed={"onset.x": 0})
-    ratio, wald = jm.likelihood_ratio_test(null, fit), fit.wald("onset.x")
+    ratio = jm.likelihood_ratio_test(null, fit)
+    wald = fit.wald("onset.x")
     assert ratio.p == pytest.approx(stats.chi2.sf(2 * (fit.loglik - null.loglik), 1))
     assert wald.p == pytest.approx(fit.summary()["p"]["onset.x"])
     assert wald.statistic == pytest.approx(ratio.statistic, rel=0.1)
-    first, second = f"mean.{T}[1]", f"mean.{T}[2]"
+    first = f"mean.{T}[1]"
+    second = f"mean.{T}[2]"
     variance = fit.vcov[first][first] + fit.vcov[second][second] - 2 * fit.vcov[first][second]
     expected = (fit.params[first] - fit.params[second]) ** 2 / variance
     assert fit.wald({first: 1, second: -1}).statistic == pytest.approx(expected)
@@ -100,7 +102,8 @@ def test_compare_refuses_other_data(fit):
 
 def test_selection_picks_the_true_number_of_classes(fit, cohort):
     selection = jm.select_classes(CASE.model, cohort)
-    table, chances = selection.table, jm.likelihood(fit, cohort).posterior_weights(fit.theta)
+    table = selection.table
+    chances = jm.likelihood(fit, cohort).posterior_weights(fit.theta)
     assert selection.best.loglik == pytest.approx(fit.loglik)
     assert table["icl"][2] == pytest.approx(fit.bic - 2 * np.log(chances.max(1)).sum())
     assert table["entropy"][2] == pytest.approx(1 - stats.entropy(chances, base=2, axis=1).mean())
@@ -111,10 +114,8 @@ def test_a_weight_of_two_is_a_duplicated_subject(fit, cohort):
     twice = np.arange(len(cohort)) % 3 == 0
     weighted = rebuilt(cohort, columns={"w": 1 + twice}, weights="w")
     repeated = cohort.resample(np.repeat(np.arange(len(cohort)), 1 + twice))
-    ours, expected = (
-        jm.fit(CASE.model, weighted, init=fit, errors="model"),
-        jm.fit(CASE.model, repeated, init=fit),
-    )
+    ours = jm.fit(CASE.model, weighted, init=fit, errors="model")
+    expected = jm.fit(CASE.model, repeated, init=fit)
     assert (ours.loglik, ours.bic) == pytest.approx((expected.loglik, expected.bic))
     np.testing.assert_allclose(ours.summary(), expected.summary(), rtol=1e-4, atol=1e-12)
 

@@ -28,7 +28,8 @@ def counted_and_repeated():
 
 @pytest.mark.parametrize("unit", [0.001, 730.0])
 def test_the_unit_of_sampling_weights_changes_nothing(unit):
-    fit, expected = weighted(unit), weighted()
+    fit = weighted(unit)
+    expected = weighted()
     assert str(fit) == str(expected) and fit.bic == approx(expected.bic, abs=1e-6)
     pd.testing.assert_frame_equal(fit.classification.table, expected.classification.table)
     assert jm.compare({"a": fit, "b": expected})["delta_aic"].max() < 1e-6
@@ -39,7 +40,8 @@ def test_criteria_count_the_design_effect(float64):
     import jax
 
     fit = weighted()
-    likelihood, weights = jm.likelihood(fit, fit.cohort), TABLE.groupby("id")["w"].first()
+    likelihood = jm.likelihood(fit, fit.cohort)
+    weights = TABLE.groupby("id")["w"].first()
     weights = (weights / weights.mean()).to_numpy()
     scores = np.asarray(jax.jacfwd(likelihood.per_subject)(fit.theta)) * weights[:, None]
     information = -likelihood.derivatives(fit.theta).hessian
@@ -68,7 +70,8 @@ def test_the_bootstrap_draws_a_counts_subjects_one_by_one():
 
 
 def test_model_errors_take_weights_as_counts(tmp_path):
-    cohort, (counted, _) = cohorts.cohort(TABLE, weights="w"), counted_and_repeated()
+    cohort = cohorts.cohort(TABLE, weights="w")
+    (counted, _) = counted_and_repeated()
     fit = jm.fit(MODEL, cohort, starts=2, errors="model")
     assert str(fit) == str(counted)
     fit.save(tmp_path / "fit")
