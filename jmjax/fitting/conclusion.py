@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jmjax.errors import first_few
-from jmjax.fitting.search import RIVAL, Findings, Mode, Search
+from jmjax.fitting.findings import Findings, Mode
+from jmjax.fitting.search import RIVAL, Search
 from jmjax.models.mixture import Mixture
 from jmjax.optimize.objective import FLAT, Run
 from jmjax.results.classes import Classification

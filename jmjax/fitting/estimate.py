@@ -10,8 +10,9 @@ import pandas as pd
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, suggestion, warn
 from jmjax.fitting.conclusion import conclude
+from jmjax.fitting.findings import Findings, Mode
 from jmjax.fitting.fixed import constraints_for
-from jmjax.fitting.search import METHODS, MOST_REFINEMENT, Findings, Mode, Search
+from jmjax.fitting.search import METHODS, MOST_REFINEMENT, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from jmjax.data.cohort import Cohort
+from jmjax.fitting.findings import Findings, Mode, merged
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Mixture
 from jmjax.optimize.bfgs import bfgs
@@ -33,50 +34,6 @@ COARSE_NOISE = 0.3  # the `Problem.noise` of a quadrature that is coarser than t
 # How far the scout may understate a mode's height: with fewer nodes, and with fewer subjects.
 COARSE_ALLOWANCE = 1
 SUBSET_ALLOWANCE = 10
-
-
-@dataclass(frozen=True)
-class Mode:
-    """Where some starts ended up.
-
-    Attributes
-    ----------
-    run, likelihood
-        The last climb, and the likelihood that it was on.
-    starts
-        The numbers of the starts that led here, from 0.
-    quadrature_error
-        How far twice the nodes move the log-likelihood here.
-    finished
-        False if the mode was too low to be worth an exact climb.
-    """
-
-    run: Run
-    likelihood: Likelihood
-    starts: list[int] = field(default_factory=list)
-    quadrature_error: float = 0.0
-    finished: bool = True
-
-    @property
-    def is_confirmed(self) -> bool:
-        """Whether an exact climb converged here."""
-        return self.finished and self.run.failure is None
-
-
-@dataclass(frozen=True)
-class Findings:
-    """What a search found.
-
-    Attributes
-    ----------
-    modes
-        From the best.
-    runs
-        Each start's first climb. There are none if every parameter was fixed.
-    """
-
-    modes: list[Mode]
-    runs: list[Run]
 
 
 @dataclass(frozen=True)
@@ -233,7 +190,7 @@ class Search:
         climbs = multistart(climb, starts(), most=most, unseen=unseen, executor=executor)
         runs = list(progress_bar(most, "start", progress, climbs))
         found = self._finish(runs, scout, are_exact=not scouting)
-        return Findings(modes=_merged(found), runs=runs)
+        return Findings(modes=merged(found), runs=runs)
 
     def _scout(self, random: np.random.Generator) -> Likelihood:
         """The cheapest likelihood that has the same modes."""
@@ -334,16 +291,3 @@ class Search:
             refinement += 1
             is_exact = False
         return Mode(replace(run, iterations=iterations), likelihood, quadrature_error=error)
-
-
-def _merged(found: list[Mode]) -> list[Mode]:
-    """The confirmed modes, as one where their exact climbs met, and then the rest."""
-    confirmed = [mode for mode in found if mode.is_confirmed]
-    merged = []
-    for places in modes([mode.run for mode in confirmed]):
-        same = [confirmed[place] for place in places]
-        starts = [start for mode in same for start in mode.starts]
-        merged.append(replace(same[0], starts=starts))
-
-    rest = [mode for mode in found if not mode.is_confirmed]
-    return merged + sorted(rest, key=lambda mode: -mode.run.value)

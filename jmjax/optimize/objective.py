@@ -33,12 +33,12 @@ class Derivatives:
     Attributes
     ----------
     value, gradient
-        Its height and slopes there.
+        Its height there, as a Python, NumPy or JAX scalar, and its slopes.
     hessian
         A matrix, or None if only the first order was asked for.
     """
 
-    value: float
+    value: Any
     gradient: np.ndarray
     hessian: Any = None
 
