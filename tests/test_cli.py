@@ -2,16 +2,21 @@ import io
 import re
 import subprocess
 import sys
+from collections.abc import Collection, Mapping, Sequence
 from html.parser import HTMLParser
+from typing import Annotated, Any, Literal, Protocol, TypedDict, Unpack
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.typing import ArrayLike, NDArray
 
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS, T
 from jmjax.cli import main
 from jmjax.cli.analysis import read_analysis
+from jmjax.cli.arguments import check_arguments
 
 CASE, MARKUP = SCENARIOS["classes"], "<img src=x onerror=alert(1)>$"
 ANALYSIS = f"""
@@ -129,6 +134,12 @@ def test_a_bayesian_analysis(folder, capsys):
         ("covariates", "covariate", "Did you mean 'covariates'"),
         ("classes = 2", 'classes = "2"', "classes cannot be '2'"),
         ("classes = 2", 'class_variance = "false"', "class_variance cannot be"),
+        ("classes = 2", "classes = 2.0", "whole number"),
+        ("classes = 2", 'covariance = "diagonl"', "Did you mean 'diagonal'"),
+        ('common = "x"', 'common = ["x"]', "common cannot be ['x']"),
+        ('common = "x"', r'common = "I(x \u2013 1)"', "plain - for this dash"),
+        ('visits = "visits.csv"', "visits = 1", "Give a path"),
+        ("starts = 2", 'fixed.mean.x = "0"', "fixed cannot be"),
         ("starts = 2", "starts = 2,5", "not valid TOML"),
         ("starts = 2", "seed = 1.5", "seed"),
         pytest.param(ANALYSIS, "", "no [data] section", id="empty"),
@@ -152,6 +163,53 @@ def test_an_analysis_file_saved_on_windows(folder, encoding):
     text = "# modèle à deux classes\n" + ANALYSIS
     (folder / "analysis.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert read_analysis(folder / "analysis.toml").model == CASE.model
+
+
+def test_decomposed_accents_in_an_analysis_file(visits, folder):
+    file = "donne\u0301es.csv"
+    visits.rename(columns={"age": "\xc2GE"}).to_csv(file, index=False)
+    text = ANALYSIS.replace("visits.csv", file).replace('"age"', '"\xe2ge"')
+    (folder / "analysis.toml").write_text(text.replace("(age", "(a\u0302ge"), "utf-8")
+    analysis = read_analysis(folder / "analysis.toml")
+    assert analysis.model.by_class == T.replace("age", "\xe2ge")
+    assert len(jm.likelihood(analysis.model, analysis.cohort).ids) == len(analysis.cohort)
+
+
+class Shaped(Protocol):
+    shape: tuple
+
+
+class More(TypedDict, total=False):
+    draws: int
+
+
+@pytest.mark.parametrize(
+    ("annotation", "good", "bad"),
+    [
+        (ArrayLike, [1.5, [0, 2]], [{"a": 1}]),
+        (jax.typing.ArrayLike | None, [1, [0.5]], ["1"]),
+        (NDArray[np.float64], [[0.5]], ["a"]),
+        (Annotated[float, "years"], [1, 1.5], [True, "1"]),
+        (int | Literal["auto"], [2, "auto"], [2.5, True, "all"]),
+        (str | Literal["a"] | Sequence[int] | tuple[str, ...], ["b", [1], ["c"]], [1, [0.5]]),
+        (Mapping[str, float | Collection[float]], [{"a": 1, "b": [2]}], [{"a": "b"}, [1]]),
+        (Mapping[str, ArrayLike], [{"a": [1]}], ["a"]),
+        (Shaped | jm.Fit | bool, [True], [1, {"a": 1}]),
+        (Mapping[str, "Absent"] | None, [{"a": 1}], [1]),  # noqa: F821
+        ("int | None", [1], ["1"]),
+        ("Absent", [1, "a"], []),
+        (Any, [1, "a"], []),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_keys_follow_any_annotation(annotation, good, bad):
+    def function(key: annotation, **options: Unpack[More]): ...
+
+    for value in good:
+        check_arguments(function, {"key": value, "draws": 1}, "[fit]")
+    for value in bad:
+        with pytest.raises(jm.ModelError, match="key cannot be"):
+            check_arguments(function, {"key": value}, "[fit]")
 
 
 def test_a_change_point_analysis_file(folder):

@@ -3,13 +3,14 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 import pandas as pd
 
 import jmjax as jm
 from jmjax.data.codes import checked_genuine
 from jmjax.data.columns import holds
+from jmjax.data.file_options import ReadingOptions
 from jmjax.data.names import matching, missing_column
 from jmjax.data.reading import read_with
 from jmjax.errors import FileError, InputError, ModelError
@@ -21,7 +22,18 @@ LAYOUT = ("encoding", "separator", "decimal", "sheet", "header_row")
 
 
 def predict(options: argparse.Namespace) -> bool:
-    """Write the risks; returns whether the model had converged."""
+    """Write the risks.
+
+    Parameters
+    ----------
+    options
+        The command's arguments.
+
+    Returns
+    -------
+    bool
+        Whether the model had converged.
+    """
     if options.output and options.output.suffix.lower() not in (".csv", ".txt", ""):
         raise FileError(
             f"The risks are written as CSV, so name the file .csv, not {options.output}."
@@ -59,14 +71,17 @@ def _new_cohort(result: Result, options: argparse.Namespace) -> jm.Cohort:
             raise error from None
 
 
-def _read(result: Result, options: argparse.Namespace, reading: Mapping[str, Any]) -> jm.Cohort:
+def _read(result: Result, options: argparse.Namespace, reading: Mapping[str, object]) -> jm.Cohort:
     more_codes = _by_column(options.missing, "--missing")
-    visits, subjects = (
-        path and _without_codes(read_with(path, reading), more_codes)
-        for path in (options.visits, options.subjects)
-    )
+    keywords = cast(ReadingOptions, reading)  # `read_with` checks them
+    visits = _without_codes(read_with(options.visits, keywords), more_codes)
+    subjects = None
+    columns = list(visits)
+    if options.subjects:
+        subjects = _without_codes(read_with(options.subjects, keywords), more_codes)
+        columns += list(subjects)
     for name in more_codes:
-        if matching(name, [*visits, *([] if subjects is None else subjects)]) is None:
+        if matching(name, columns) is None:
             raise missing_column(name, visits)
     genuine = checked_genuine(_by_column(options.genuine, "--genuine"))
     return as_cohort(result, visits, subjects, options.day_first, genuine)

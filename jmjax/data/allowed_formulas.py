@@ -1,4 +1,4 @@
-"""The formulas that a file may hold. Any other could reach Python's objects, and so run code."""
+"""The formulas that a file may hold. Others could reach Python's objects, and so run code."""
 
 import inspect
 import math
@@ -35,9 +35,17 @@ _TAKE_MATRICES = ("C", "contr.custom", "cr", "cs", "cc")
 
 
 def not_allowed(formula: str) -> str | None:
-    """The first part of a formula that a file may not hold, if any.
+    """Judge a formula by the very tree that would be evaluated. Nothing is run.
 
-    It judges the very tree that would be evaluated, and runs nothing.
+    Parameters
+    ----------
+    formula
+        Its terms, as in R.
+
+    Returns
+    -------
+    str or None
+        The first part that a file may not hold, if any.
     """
     if len(formula) > LONGEST:
         return f"more than {LONGEST:,} characters"
@@ -65,7 +73,9 @@ def _is_allowed(call: Call, numbers: dict[Node, float]) -> bool:
         return False
     if call.function in _ARITHMETIC:
         overflows = call in numbers and math.isnan(numbers[call])
-        has_text = any(isinstance(x, Constant) and isinstance(x.value, str) for x in children)
+        has_text = any(
+            isinstance(child, Constant) and isinstance(child.value, str) for child in children
+        )
         return not overflows and not has_text
     if call.function == ":":
         first, last = (numbers.get(child, math.nan) for child in children)
@@ -105,7 +115,8 @@ def _constant_numbers(root: Node) -> dict[Node, float]:
                 numbers[node] = operands[0]
             elif node.function in _ARITHMETIC:
                 try:
-                    numbers[node] = _ARITHMETIC[node.function](*[0.0, *operands][-2:])
+                    left = operands[0] if len(operands) == 2 else 0.0  # -x is 0 - x
+                    numbers[node] = _ARITHMETIC[node.function](left, operands[-1])
                 except (ArithmeticError, ValueError):
                     numbers[node] = math.nan
     return numbers

@@ -1,79 +1,30 @@
 """The options of `read_table`, and what they say of each column, whatever the format."""
 
 import codecs
-import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from jmjax.data import numerals
+from jmjax.data.missing import MissingCodes, MissingValues
+from jmjax.data.names import composed
 from jmjax.errors import FileError, first_few, suggestion
 
-# "None" is not here: it is a level of education or of treatment. ".A" to ".Z" are SAS and Stata's.
-USUAL_SPELLINGS = frozenset(
-    [
-        *("NA", ".", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null"),
-        *(f".{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"),
-    ]
-)
 ROW_NAMES = "row_names"
 
-_ISO_DAY = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?: 00:00:00)?")
 
-MissingValues = str | float | Collection[str | float]
+class ReadingOptions(TypedDict, total=False):
+    """The keywords of `read_table`, as a user gives them."""
 
-
-def composed(text: str) -> str:
-    """The text with each accented letter as one character, however it was stored."""
-    return unicodedata.normalize("NFC", text)
-
-
-@dataclass(frozen=True)
-class MissingCodes:
-    """What stands for a missing value: text as it is spelt, and numbers however they are."""
-
-    spellings: frozenset[str] = frozenset()
-    numbers: frozenset[float] = frozenset()
-
-    @classmethod
-    def of(cls, given: MissingValues) -> Self:
-        """The codes that a user gave, as one value or several."""
-        spellings = frozenset(text.strip() for text in _listed(given, "missing"))
-        numbers = [number for text in spellings for number in numerals.readings(text)[:1]]
-        return cls(spellings, frozenset(numbers))
-
-    def __or__(self, other: "MissingCodes") -> "MissingCodes":
-        return MissingCodes(self.spellings | other.spellings, self.numbers | other.numbers)
-
-    @property
-    def words(self) -> list[str]:
-        """The spellings that are not numbers."""
-        return [text for text in self.spellings if not (self.numbers and numerals.readings(text))]
-
-    def matches(self, text: str) -> bool:
-        """Whether a cell, with no spaces around it, is empty or is one of the codes."""
-        if not text or text in self.spellings:
-            return True
-        if not self.numbers:
-            return False
-        readings = numerals.readings(text)
-        return bool(readings) and self.numbers.issuperset(readings)
-
-    def blank(self, column: pd.Series) -> pd.Series:
-        """A column of numbers or datetimes without the codes; any other column as it is."""
-        if self.numbers and column.dtype.kind in "iuf":
-            precision = np.float32 if column.dtype == np.float32 else float
-            return column.mask(column.isin(np.array(list(self.numbers), precision)))
-        if column.dtype.kind == "M":
-            days = [found[1] for found in map(_ISO_DAY.fullmatch, self.spellings) if found]
-            if days:
-                local = column.dt.tz_localize(None).to_numpy().astype("datetime64[D]")
-                return column.mask(np.isin(local, np.array(days, "datetime64[D]")))
-        return column
+    encoding: str | None
+    separator: str | None
+    decimal: str | None
+    sheet: str | None
+    header_row: int | None
+    text_columns: str | Collection[str]
+    missing: MissingValues | Mapping[str, MissingValues] | None
 
 
 @dataclass(frozen=True)
@@ -104,7 +55,7 @@ class Options:
         decimal: str | None = None,
         sheet: str | None = None,
         header_row: int | None = None,
-        text_columns: Collection[str] = (),
+        text_columns: str | Collection[str] = (),
         missing: MissingValues | Mapping[str, MissingValues] | None = None,
     ) -> Self:
         """The options as a user gave them, refusing those that no file could take."""
@@ -124,9 +75,10 @@ class Options:
         everywhere = None
         by_column = {}
         if isinstance(missing, Mapping):
-            by_column = {composed(str(name)): MissingCodes.of(missing[name]) for name in missing}
+            for name, codes in missing.items():
+                by_column[composed(str(name))] = MissingCodes.of(_listed(codes, "missing"))
         elif missing is not None:
-            everywhere = MissingCodes.of(missing)
+            everywhere = MissingCodes.of(_listed(missing, "missing"))
         return cls(
             encoding=encoding,
             separator=separator,

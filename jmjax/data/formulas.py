@@ -14,7 +14,7 @@ from jmjax.data.terms.evaluation import Evaluator
 from jmjax.data.terms.expansion import Factor, parse
 from jmjax.data.terms.levels import Level, levels_of, places_among
 from jmjax.data.terms.usage import depends_on_other_rows, read_by_place, uses_of, with_constants
-from jmjax.data.terms.values import Category, Unseen, is_text
+from jmjax.data.terms.values import Category, Unseen, is_text, shape_of
 from jmjax.errors import DataError, InputError, ModelError, first_few
 
 __all__ = [
@@ -28,6 +28,8 @@ __all__ = [
 ]
 
 CONDITIONS = "conditions"  # in a design's state, the factors that are true or false
+_SINGULAR = 1e-13  # an eigenvalue of the terms' scaled moments that only rounding keeps from 0
+_INVOLVED = 1e-5  # the least weight of a term in a combination that vanishes
 
 
 class Source(NamedTuple):
@@ -37,7 +39,18 @@ class Source(NamedTuple):
     ids: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Source":
-        """Some of the rows."""
+        """Choose some of the rows.
+
+        Parameters
+        ----------
+        rows
+            Their positions, or True for each.
+
+        Returns
+        -------
+        Source
+            Those rows.
+        """
         return Source(lambda name: self.column(name).iloc[rows], self.ids[rows])
 
 
@@ -58,7 +71,22 @@ class Design:
 
     @classmethod
     def learn(cls, formula: str, source: Source) -> tuple["Design", np.ndarray]:
-        """Freeze a formula on training data; also returns their matrix."""
+        """Freeze a formula on training data.
+
+        Parameters
+        ----------
+        formula
+            Its terms, as in R.
+        source
+            The training rows.
+
+        Returns
+        -------
+        design : Design
+            What new rows will be built with.
+        matrix : numpy.ndarray
+            The training rows', as ``[term, row]``.
+        """
         formula = with_constants(formula, lambda name: _has_column(source, name))
         parsed = parse(formula)
         design = cls(formula, (), {}, {}, {})
@@ -80,7 +108,18 @@ class Design:
         return design, design._finite(matrix, source.ids)
 
     def matrix(self, source: Source) -> np.ndarray:
-        """The design on any data, ``[term, row]``."""
+        """Build the design on any data.
+
+        Parameters
+        ----------
+        source
+            Rows with the formula's columns.
+
+        Returns
+        -------
+        numpy.ndarray
+            As ``[term, row]``.
+        """
         if not columns_of(self.formula) or not len(source.ids):
             return np.ones((len(self.names), len(source.ids)))
         variables = self._variables(self._evaluator(source, learning=False), source.ids)
@@ -112,7 +151,7 @@ class Design:
 
     def _variable(self, factor: Factor, evaluator: Evaluator, rows: int) -> Variable:
         value = evaluator.value(factor.node)
-        if not isinstance(value, Category | dict) and np.shape(value)[:1] != (rows,):
+        if not isinstance(value, Category | dict) and shape_of(value)[:1] != (rows,):
             raise ValueError(f"{factor.label} does not give one value for each row")
         if evaluator.learning:
             if isinstance(value, Category) or is_text(value):
@@ -174,27 +213,74 @@ class Design:
 
 
 def has_intercept(formula: str) -> bool:
-    """Whether the formula keeps its intercept."""
+    """Tell whether a formula keeps its intercept.
+
+    Parameters
+    ----------
+    formula
+        Its terms, as in R.
+
+    Returns
+    -------
+    bool
+        False if ``0 +`` or ``- 1`` removes it.
+    """
     return parse(formula).intercept
 
 
 def with_intercept(formula: str) -> str:
-    """The formula with an intercept, so that its categories are coded against a reference."""
+    """Give a formula an intercept, so that its categories are coded against a reference.
+
+    Parameters
+    ----------
+    formula
+        Its terms, as in R.
+
+    Returns
+    -------
+    str
+        The formula, with ``+ 1`` if it had none.
+    """
     return formula if has_intercept(formula) else f"{formula} + 1"
 
 
 def columns_of(formula: str) -> tuple[str, ...]:
-    """The columns that a formula reads."""
+    """List the columns that a formula reads.
+
+    Parameters
+    ----------
+    formula
+        Its terms, as in R.
+
+    Returns
+    -------
+    tuple of str
+        Each name once, as the formula spells it.
+    """
     return parse(formula).columns
 
 
 def check_independent(matrix: np.ndarray, names: Sequence[str], part: str) -> np.ndarray:
-    """Refuse a constant or collinear term; returns the second moments of ``[term, row]``."""
+    """Refuse a constant or collinear term.
+
+    Parameters
+    ----------
+    matrix, names
+        A design as ``[term, row]``, and its terms.
+    part
+        The part of the model, for the error.
+
+    Returns
+    -------
+    numpy.ndarray
+        The terms' second moments, as ``[term, term]``.
+    """
     moments = matrix @ matrix.T / matrix.shape[1]
     sizes = np.sqrt(np.diag(moments))
     sizes[sizes == 0] = 1
     values, vectors = np.linalg.eigh(moments / np.outer(sizes, sizes))
-    involved = np.abs(vectors[:, values < 1e-13]).max(1, initial=0) > 1e-5
+    null_space = vectors[:, values < _SINGULAR]
+    involved = np.abs(null_space).max(1, initial=0) > _INVOLVED
     if involved.any():
         raise ModelError(
             f"In {part}, these terms are constant or collinear: "

@@ -10,8 +10,36 @@ from pandas.api.types import is_hashable
 from jmjax.errors import DataError, first_few, suggestion
 
 
+def composed(text: str) -> str:
+    """Make each accented letter one character.
+
+    Parameters
+    ----------
+    text
+        With its accents stored in any way.
+
+    Returns
+    -------
+    str
+        In Unicode's form NFC.
+    """
+    return unicodedata.normalize("NFC", text)
+
+
 def matching(name: Hashable, available: Iterable[Hashable]) -> Hashable | None:
-    """The column of this name, or else the only one that differs in letter case or accent form."""
+    """Find a column by its name.
+
+    Parameters
+    ----------
+    name, available
+        The name asked for, and the columns.
+
+    Returns
+    -------
+    Hashable or None
+        The column of this name, or else the only one that differs from it in letter case or accent
+        form.
+    """
     available = list(dict.fromkeys(available))
     if not is_hashable(name):
         return None
@@ -22,16 +50,39 @@ def matching(name: Hashable, available: Iterable[Hashable]) -> Hashable | None:
 
 
 def respelt(table: pd.DataFrame, names: Collection[Hashable]) -> pd.DataFrame:
-    """The table, with its columns spelt as `names` spells them."""
+    """Spell a table's columns as some names do.
+
+    Parameters
+    ----------
+    table, names
+        A table, which is not changed, and the spellings wanted.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With each `matching` column renamed.
+    """
     # A column that has one of the names already is never taken for another.
-    spare = [column for column in table if column not in names]
-    found = {matching(name, spare): name for name in names if name not in list(table)}
+    present = list(table)
+    spare = [column for column in present if column not in names]
+    found = {matching(name, spare): name for name in names if name not in present}
     found.pop(None, None)
     return table.rename(columns=found) if found else table
 
 
 def missing_column(name: object, available: Iterable[Hashable]) -> DataError:
-    """The error for a column that is not there, with the likeliest remedy."""
+    """Make the error for a column that is not there.
+
+    Parameters
+    ----------
+    name, available
+        The name asked for, and the columns.
+
+    Returns
+    -------
+    DataError
+        With the likeliest remedy.
+    """
     available = list(available)
     stem = re.escape(_plain(name))
     numbered = re.compile(rf"{stem}[\W_]*[a-z]{{0,5}}\d+|[a-z]{{0,5}}\d+[\W_]*{stem}")

@@ -1,9 +1,9 @@
-"""What happened to each subject: which columns say so, and what they must satisfy."""
+"""The two kinds of outcome: which columns say what happened, and what they must satisfy."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,43 +19,17 @@ from jmjax.data.columns import (
     refuse,
     snapped,
 )
+from jmjax.data.events import Episodes, Events
 from jmjax.errors import DataError, ModelError
 
-ONSET, DEATH, DEATH_AFTER_ONSET = "onset", "death", "death_after_onset"
+ONSET = "onset"
+DEATH = "death"
+DEATH_AFTER_ONSET = "death_after_onset"
+_LEAST_SUBJECTS = 10  # with fewer, a pattern may be chance
+_NEARLY_ALL = 0.9
+
+StatusCode = str | float | bool
 Lookup = Callable[[str], pd.Series]
-
-
-class Events(NamedTuple):
-    """Either kind of outcome in one form, with an entry for each subject.
-
-    A subject leaves the healthy state between `last_healthy` and `left`, by `cause` (counted
-    from 1), or has cause 0. `died` is a death at `end` in an illness-death outcome.
-    """
-
-    entry: np.ndarray
-    last_healthy: np.ndarray
-    left: np.ndarray
-    cause: np.ndarray
-    end: np.ndarray
-    died: np.ndarray
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The first entry and the last end."""
-        return self.entry.min(), self.end.max()
-
-    def take(self, chosen: np.ndarray) -> "Events":
-        """The events of some subjects."""
-        return Events(*(column[chosen] for column in self))
-
-
-class Episodes(NamedTuple):
-    """Rough times at risk of one transition, for knots and starting values."""
-
-    start: np.ndarray
-    stop: np.ndarray
-    happened: np.ndarray
-    span: tuple[float, float]  # the earliest and latest time at which the hazard is needed
 
 
 @dataclass(frozen=True)
@@ -80,13 +54,14 @@ class RightCensored:
     end: str
     status: str
     entry: str | float | None = None
-    causes: Mapping[Any, str] = field(default_factory=lambda: {1: ONSET})
-    censored: Any = (0,)
+    causes: Mapping[StatusCode, str] = field(default_factory=lambda: {1: ONSET})
+    censored: Any = (0,)  # one code or several, which become a tuple
 
     def __post_init__(self) -> None:
         censored = tuple(self.censored) if is_list_like(self.censored) else (self.censored,)
         causes = self.causes if isinstance(self.causes, Mapping) else {}
-        names, codes = list(causes.values()), [*censored, *causes]
+        names = list(causes.values())
+        codes = [*censored, *causes]
         if (
             not (names and censored and all(isinstance(name, str) for name in names))
             or len(set(names)) < len(names)
@@ -121,13 +96,27 @@ class RightCensored:
         """The columns that say what happened."""
         return [self.status]
 
-    def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
-        """The checked events, and who was already ill at entry."""
+    def read(self, column: Lookup, ids: np.ndarray) -> tuple[Events, np.ndarray]:
+        """Read and check the events.
+
+        Parameters
+        ----------
+        column, ids
+            The subjects' columns by name, and their ids.
+
+        Returns
+        -------
+        events : Events
+            Everyone's.
+        prevalent : numpy.ndarray
+            True for those already ill at entry.
+        """
         entry, end = _entry_and_end(self, column, ids)
+        cause_numbers = {code: number for number, code in enumerate(self.causes, 1)}
         cause = decoded(
             column(self.status),
             ids,
-            dict.fromkeys(self.censored, 0) | {x: k for k, x in enumerate(self.causes, 1)},
+            dict.fromkeys(self.censored, 0) | cause_numbers,
             f"The status codes are censored={list(self.censored)} and causes={self.causes}: "
             "correct the value, or name it in one of those.",
         )
@@ -137,13 +126,35 @@ class RightCensored:
         return Events(entry, end, end, cause, end, np.zeros(len(end), bool)), prevalent
 
     def recorded_events(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
-        """By column of times, the rows of any table on which it holds an event's."""
+        """Find the events that a table shows.
+
+        Parameters
+        ----------
+        table
+            Visits or subjects, which may lack the outcome's columns.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            By column of times, true on the rows where it holds an event's.
+        """
         if self.status not in table or self.end not in table:
             return {}
         return {self.end: holds(table[self.status], self.causes)}
 
     def episodes(self, events: Events) -> dict[str, Episodes]:
-        """Times at risk, by transition."""
+        """Find the times at risk.
+
+        Parameters
+        ----------
+        events
+            From `read`.
+
+        Returns
+        -------
+        dict of str to Episodes
+            By transition.
+        """
         return {
             name: Episodes(events.entry, events.end, events.cause == cause, events.span)
             for cause, name in enumerate(self.exits, 1)
@@ -192,12 +203,24 @@ class IllnessDeath:
         """The columns that say what happened."""
         return [name for name in (self.died, self.ill) if name is not None]
 
-    def read(self, column: Lookup, ids: Any) -> tuple[Events, np.ndarray]:
-        """The checked events, and who was already ill at entry."""
+    def read(self, column: Lookup, ids: np.ndarray) -> tuple[Events, np.ndarray]:
+        """Read and check the events.
+
+        Parameters
+        ----------
+        column, ids
+            The subjects' columns by name, and their ids.
+
+        Returns
+        -------
+        events : Events
+            Everyone's.
+        prevalent : numpy.ndarray
+            True for those already ill at entry.
+        """
         entry, end = _entry_and_end(self, column, ids)
-        healthy, diagnosis = (numbers(column(x), ids) for x in (self.last_healthy, self.diagnosis))
-        healthy = snapped(healthy, end, entry)
-        diagnosis = snapped(diagnosis, end, healthy, entry)
+        healthy = snapped(numbers(column(self.last_healthy), ids), end, entry)
+        diagnosis = snapped(numbers(column(self.diagnosis), ids), end, healthy, entry)
         died = indicator(column(self.died), ids)
         ill = ~np.isnan(diagnosis) if self.ill is None else indicator(column(self.ill), ids)
         if self.ill is None:
@@ -224,10 +247,10 @@ class IllnessDeath:
         self, diagnosis: np.ndarray, healthy: np.ndarray, end: np.ndarray, died: np.ndarray
     ) -> None:
         """Many files fill in the healthy's diagnosis with their last news."""
-        survivors = ~died if (~died).sum() >= 10 else np.ones(len(died), bool)
+        survivors = ~died if (~died).sum() >= _LEAST_SUBJECTS else np.ones(len(died), bool)
         filled = ~np.isnan(diagnosis[survivors])
         copied = ((diagnosis == healthy) | (diagnosis == end))[survivors]
-        if len(filled) >= 10 and filled.mean() >= 0.9 and copied.mean() > 0.5:
+        if len(filled) >= _LEAST_SUBJECTS and filled.mean() >= _NEARLY_ALL and copied.mean() > 0.5:
             raise DataError(
                 f"Column {self.diagnosis!r} is filled in for nearly everyone alive, and mostly "
                 f"equals {self.last_healthy!r} or {self.end!r}, so all of them would count as ill. "
@@ -235,7 +258,18 @@ class IllnessDeath:
             )
 
     def recorded_events(self, table: pd.DataFrame) -> dict[str, np.ndarray]:
-        """By column of times, the rows of any table on which it holds an event's."""
+        """Find the events that a table shows.
+
+        Parameters
+        ----------
+        table
+            Visits or subjects, which may lack the outcome's columns.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            By column of times, true on the rows where it holds an event's.
+        """
         found = {}
         if self.diagnosis in table and self.ill is None:
             found[self.diagnosis] = table[self.diagnosis].notna().to_numpy()
@@ -246,7 +280,18 @@ class IllnessDeath:
         return found
 
     def episodes(self, events: Events) -> dict[str, Episodes]:
-        """Times at risk, by transition, with onset in the middle of its interval."""
+        """Find the times at risk, with onset in the middle of its interval.
+
+        Parameters
+        ----------
+        events
+            From `read`.
+
+        Returns
+        -------
+        dict of str to Episodes
+            By transition.
+        """
         ill = events.cause == 1
         left = np.where(ill, (events.last_healthy + events.left) / 2, events.end)
         return {
@@ -260,12 +305,36 @@ Outcome = RightCensored | IllnessDeath
 
 
 def entry_column(outcome: Outcome | None) -> str | None:
-    """The column of entry times, if subjects have their own."""
-    return None if outcome is None or isinstance(outcome.entry, Real) else outcome.entry  # type: ignore[return-value]
+    """Find the column of entry times.
+
+    Parameters
+    ----------
+    outcome
+        Of either kind, or none.
+
+    Returns
+    -------
+    str or None
+        Its name, if subjects have their own entry times.
+    """
+    if outcome is None or isinstance(outcome.entry, float | int | Real):
+        return None
+    return outcome.entry
 
 
 def common_entry(outcome: Outcome | None) -> float:
-    """Everyone's time of entry, where there is no column of them."""
+    """Find everyone's time of entry, where there is no column of them.
+
+    Parameters
+    ----------
+    outcome
+        Of either kind, or none.
+
+    Returns
+    -------
+    float
+        The time given as `entry`, or else 0.
+    """
     return float(outcome.entry) if outcome is not None and isinstance(outcome.entry, Real) else 0.0
 
 
@@ -273,7 +342,9 @@ def _entry_label(outcome: Outcome) -> str:
     return entry_column(outcome) or f"time {common_entry(outcome):g}"
 
 
-def _entry_and_end(outcome: Outcome, column: Lookup, ids: Any) -> tuple[np.ndarray, np.ndarray]:
+def _entry_and_end(
+    outcome: Outcome, column: Lookup, ids: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     end = numbers(complete(column(outcome.end), ids), ids)
     name = entry_column(outcome)
     if name is None:
@@ -285,6 +356,11 @@ def _entry_and_end(outcome: Outcome, column: Lookup, ids: Any) -> tuple[np.ndarr
 
 
 def _in_order(
-    earlier: np.ndarray, later: np.ndarray, among: np.ndarray, ids: Any, first: str, second: str
+    earlier: np.ndarray,
+    later: np.ndarray,
+    among: np.ndarray,
+    ids: np.ndarray,
+    first: str,
+    second: str,
 ) -> None:
     refuse(among & (later < earlier), ids, f"{second!r} is before {first!r}", "Correct the times.")

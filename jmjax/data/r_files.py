@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,9 +68,8 @@ def _columns(name: str, item: RObject) -> Iterator[StoredColumn]:
         yield from _frame_columns(item, prefix=f"{name}.")
         return
     column = _column(name, item)
-    shape = (
-        [int(size) for size in item.attributes["dim"].array()] if "dim" in item.attributes else []
-    )
+    dimensions = item.attributes.get("dim")
+    shape = [] if dimensions is None else [int(size) for size in dimensions.array()]
     if all(size == 1 for size in shape[1:]):
         yield column
         return
@@ -136,7 +134,7 @@ def _clock_seconds(item: RObject) -> pd.Series:
     """POSIXlt holds the fields of the local clock, which may overflow, as in 32 January."""
     fields = [field.array() for field in item.items()[:6]]
     rows = max(map(len, fields))
-    second, minute, hour, day, month, years_from_1900 = (np.resize(x, rows) for x in fields)
+    second, minute, hour, day, month, years_from_1900 = (np.resize(field, rows) for field in fields)
     months = (years_from_1900 - 70) * 12 + month
     first_day = np.nan_to_num(months).astype("datetime64[M]").astype("datetime64[D]").astype(float)
     seconds = (first_day + day - 1) * SECONDS_IN_A_DAY + hour * 3600 + minute * 60 + second
@@ -155,7 +153,7 @@ def _list_column(name: str, item: RObject) -> StoredColumn:
     if any(classes) and (len(classes) > 1 or not is_single):
         raise _unconvertible(name, f"lists of class {max(classes)[0]!r}")
 
-    contents: list[Any] = [None] * len(cells)
+    contents: list[object] = [None] * len(cells)
     for row, cell in filled.items():
         values = _cell_values(name, cell)
         contents[row] = values[0] if is_single else values
@@ -172,7 +170,7 @@ def _is_blank(cell: RObject) -> bool:
     return cell.kind == "NILVALUE" or (cell.kind in _VECTORS and len(cell.node.value) == 0)
 
 
-def _cell_values(name: str, cell: RObject) -> list[Any]:
+def _cell_values(name: str, cell: RObject) -> list[object]:
     if cell.classes or cell.kind == "LGL":
         return _column(name, cell).values.tolist()
     return cell.array().tolist()

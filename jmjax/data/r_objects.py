@@ -8,13 +8,18 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jmjax.errors import FileError
 
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}
+if TYPE_CHECKING:
+    from rdata.parser import RObject as Node
+    from rdata.parser import RObjectInfo
+
+_DECOMPRESSORS: dict[bytes, ModuleType] = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}
 # The flags by which a string gives its own encoding. R reads Latin-1 as Windows does.
 _LATIN_1 = 1 << 2
 _UTF_8 = 1 << 3
@@ -24,7 +29,7 @@ _UTF_8 = 1 << 3
 class RObject:
     """One node of rdata's parsed tree, with the encoding of the text that declares none."""
 
-    node: Any
+    node: "Node"
     encoding: str
 
     @property
@@ -77,10 +82,10 @@ class RObject:
         # R's NA is a signalling NaN, which makes NumPy warn wherever it goes.
         return np.where(np.isnan(values), np.nan, values)
 
-    def _child(self, node: Any) -> "RObject":
+    def _child(self, node: "Node") -> "RObject":
         return RObject(node.referenced_object or node, self.encoding)
 
-    def _decode(self, string: Any) -> str | None:
+    def _decode(self, string: "Node") -> str | None:
         if string.value is None:
             return None
         if string.info.gp & _UTF_8:
@@ -124,7 +129,7 @@ def _native(recorded: str | None) -> str:
     return "utf-8" if name == "ascii" else name
 
 
-def _numbers_as_strings(state: Any) -> tuple[Any, list[Any]]:
+def _numbers_as_strings(state: "Node") -> tuple["RObjectInfo", list["Node"]]:
     """R saves as.character(x) as the numbers x, and rdata would spell their NA out."""
     from rdata import parser
 

@@ -5,14 +5,14 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jmjax.data import statistical_files
 from jmjax.data.delimited import read_delimited
-from jmjax.data.file_options import ROW_NAMES, MissingValues, Options
+from jmjax.data.file_options import ROW_NAMES, Options, ReadingOptions
+from jmjax.data.missing import MissingValues
 from jmjax.data.r_files import read_r
 from jmjax.data.stored_columns import LARGEST_EXACT_INTEGER, StoredColumn, assemble
 from jmjax.data.workbooks import read_workbook
@@ -28,7 +28,7 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
     header_row: int | None = None,
-    text_columns: Collection[str] = (),
+    text_columns: str | Collection[str] = (),
     missing: MissingValues | Mapping[str, MissingValues] | None = None,
 ) -> pd.DataFrame:
     """Read a table from a text, Excel, Parquet, Stata, SPSS, SAS or R file.
@@ -70,7 +70,7 @@ def read_table(
     FileError
         If the file is missing, empty, damaged or ambiguous.
     """
-    options = {
+    options: ReadingOptions = {
         "encoding": encoding,
         "separator": separator,
         "decimal": decimal,
@@ -82,7 +82,7 @@ def read_table(
     return _read(path, options, shared=False)
 
 
-def read_with(path: str | os.PathLike[str], options: Mapping[str, Any]) -> pd.DataFrame:
+def read_with(path: str | os.PathLike[str], options: ReadingOptions) -> pd.DataFrame:
     """Read a table with options that serve several files.
 
     Parameters
@@ -101,7 +101,7 @@ def read_with(path: str | os.PathLike[str], options: Mapping[str, Any]) -> pd.Da
     return _read(path, options, shared=True)
 
 
-def _read(path: str | os.PathLike[str], given: Mapping[str, Any], shared: bool) -> pd.DataFrame:
+def _read(path: str | os.PathLike[str], given: ReadingOptions, shared: bool) -> pd.DataFrame:
     path = Path(path).expanduser()
     try:
         options = Options.checked(shared=shared, **given)
@@ -110,8 +110,10 @@ def _read(path: str | os.PathLike[str], given: Mapping[str, Any], shared: bool) 
     try:
         size = path.stat().st_size
         check_limit("bytes in a file", size, "Keep only the columns and rows that the model needs.")
-        if path.is_dir() or size == 0:
-            raise FileError("it is a folder." if path.is_dir() else "it is empty.")
+        if path.is_dir():
+            raise FileError("it is a folder.")
+        if size == 0:
+            raise FileError("it is empty.")
         if path.suffix.lower() not in _READERS:
             raise FileError(f"its extension is not known. Save it as one of {', '.join(_READERS)}.")
         return _tidy(_READERS[path.suffix.lower()](path, options))
@@ -142,14 +144,19 @@ def _tidy(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index(drop=True)
     if table.empty:
         raise FileError("it has no rows of data.")
-    for name, column in table.items():
-        if column.dtype == "boolean" and not column.hasnans:
-            table[name] = column.astype(bool)
-        elif column.dtype == float and _are_whole(column.to_numpy()):
-            table[name] = column.astype(np.int64)
+    table = pd.DataFrame({name: _narrowed(column) for name, column in table.items()}, copy=False)
     if ROW_NAMES in table and table[ROW_NAMES].dtype == np.int64:
         del table[ROW_NAMES]
     return table
+
+
+def _narrowed(column: pd.Series) -> pd.Series:
+    """Logicals and whole numbers in their own types, if none is missing."""
+    if column.dtype == "boolean" and not column.hasnans:
+        return column.astype(bool)
+    if column.dtype == float and _are_whole(column.to_numpy()):
+        return column.astype(np.int64)
+    return column
 
 
 def _are_whole(values: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from jmjax.data.stored_columns import SECONDS_IN_A_DAY, StoredColumn, assemble, 
 from jmjax.errors import FileError
 
 ToSeconds = Callable[[np.ndarray], np.ndarray]
+Parsed = TypeVar("Parsed")
+Value = TypeVar("Value", bound=str | float)
 
 _FROM_1960 = seconds_to("1960-01-01")
 _FROM_1582 = seconds_to("1582-10-14")
@@ -40,14 +42,21 @@ _SAS_DATE = re.compile(
 )
 
 
+class _Format(NamedTuple):
+    """pyreadstat's function, and what a column's name and display format say of its dates."""
+
+    reader: str
+    date_rule: Callable[[str, str], ToSeconds | None]
+
+
 def read_statistical(pyreadstat: ModuleType, path: Path, options: Options) -> pd.DataFrame:
     """Read a Stata, SPSS or SAS file. The values that it declares missing are so."""
-    function, date_rule = FORMATS[path.suffix.lower()]
-    read = partial(getattr(pyreadstat, function), disable_datetime_conversion=True)
+    file_format = FORMATS[path.suffix.lower()]
+    read = partial(getattr(pyreadstat, file_format.reader), disable_datetime_conversion=True)
     table, metadata = _parse(read, path, options.encoding)
     formats = {name: metadata.original_variable_types.get(name) or "" for name in table}
     labels = metadata.variable_value_labels
-    if date_rule is _sas_dates:
+    if file_format.date_rule is _sas_dates:
         labels = _catalogue_labels(pyreadstat, path, formats, options.encoding)
 
     encoding = options.encoding if _is_left_to_python(options.encoding) else None
@@ -62,13 +71,13 @@ def read_statistical(pyreadstat: ModuleType, path: Path, options: Options) -> pd
             name=decode(name),
             values=values,
             labels={decode(value): decode(text) for value, text in labels.get(name, {}).items()},
-            to_seconds=date_rule(decode(name), formats[name]),
+            to_seconds=file_format.date_rule(decode(name), formats[name]),
         )
         columns.append(column)
     return assemble(columns, options)
 
 
-def _parse(read: Callable[..., Any], path: Path, encoding: str | None) -> Any:
+def _parse(read: Callable[..., Parsed], path: Path, encoding: str | None) -> Parsed:
     """pyreadstat lacks most of Python's encodings, so it hands over their bytes, as Latin-1."""
     if encoding is not None:
         encoding = "ISO-8859-1" if _is_left_to_python(encoding) else "UTF-8"
@@ -84,7 +93,7 @@ def _is_left_to_python(encoding: str | None) -> bool:
     return encoding is not None and not codecs.lookup(encoding).name.startswith("utf-8")
 
 
-def _decode(encoding: str | None, value: Any) -> Any:
+def _decode(encoding: str | None, value: Value) -> Value | str:
     if encoding is None or not isinstance(value, str):
         return value
     return value.encode("latin-1").decode(encoding)
@@ -169,10 +178,10 @@ _STATA_UNITS: dict[str, ToSeconds] = {
     "y": lambda years: _months(12 * (np.floor(years) - 1960)),
 }
 
-FORMATS: dict[str, tuple[str, Callable[[str, str], ToSeconds | None]]] = {
-    ".dta": ("read_dta", _stata_dates),
-    ".sav": ("read_sav", _spss_dates),
-    ".zsav": ("read_sav", _spss_dates),
-    ".sas7bdat": ("read_sas7bdat", _sas_dates),
-    ".xpt": ("read_xport", _sas_dates),
+FORMATS = {
+    ".dta": _Format("read_dta", _stata_dates),
+    ".sav": _Format("read_sav", _spss_dates),
+    ".zsav": _Format("read_sav", _spss_dates),
+    ".sas7bdat": _Format("read_sas7bdat", _sas_dates),
+    ".xpt": _Format("read_xport", _sas_dates),
 }

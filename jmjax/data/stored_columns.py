@@ -11,7 +11,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from jmjax.data.columns import hashable
-from jmjax.data.file_options import MissingCodes, Options, composed, refuse_repeated
+from jmjax.data.file_options import Options, refuse_repeated
+from jmjax.data.missing import MissingCodes
+from jmjax.data.names import composed
 from jmjax.data.value_labels import apply_labels, means_no_answer
 from jmjax.errors import FileError
 

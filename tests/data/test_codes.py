@@ -19,6 +19,8 @@ COLUMNS = {
     "albumin": RANDOM.normal(3.5, 0.4, 300).round(2),
     "standardised": RANDOM.normal(size=300),
     "birth year": RANDOM.integers(1920, 1950, 300),
+    "months": np.repeat(np.arange(0, 37, 3), 20),
+    "constant": np.zeros(300),
 }
 
 
@@ -34,6 +36,12 @@ COLUMNS = {
         ("mmse", [-9]),
         ("mmse", [88]),
         ("mmse", [-99, 999]),
+        ("mmse", [88, 95, 96, 97, 98]),
+        ("mmse", [995, 996]),
+        ("age", [888.8]),
+        ("months", [99]),
+        ("constant", [999]),
+        ("constant", [-99]),
         ("depression", [99]),
         ("depression", [-9, -8]),
         ("age", [999]),
@@ -64,6 +72,10 @@ def test_codes_are_found(column, codes, times):
         np.repeat([1, 9], 50),
         np.r_[np.arange(1, 100), [99] * 50],
         [65, 66, 67, 88],
+        np.r_[RANDOM.integers(20, 50, 300), 95],
+        np.repeat([0, 6, 12, 18, 24, 96], 50),
+        np.repeat([0, 1, 7, 14, 21, 28, 98], 50),
+        np.repeat([500, 999], 50),
     ],
 )
 def test_real_values_pass(values):
@@ -92,6 +104,7 @@ def test_every_public_column_passes_as_a_marker_and_as_a_covariate(data_file, na
     [
         (Range(0, 1), [0, 2, 9], [9]),
         (Range(0, 30), [-9, 31, 99], [-9, 99]),
+        (Range(0, 30), [95, 96, 98], [95, 96, 98]),
         (Range(20, 30), [9, 7], []),
         (Range(65, 80), [88], []),
         (Range(-2.5, 2.7), [9, -5], []),
@@ -131,8 +144,21 @@ def test_a_code_for_the_diagnosis_of_the_healthy_is_never_read():
     np.testing.assert_array_equal(cohort_of(coded, outcome=outcome).events, expected)
 
 
-@pytest.mark.parametrize("date", ["9999-12-31", "1900-01-01"])
+@pytest.mark.parametrize(
+    "date", ["9999-12-31", "1900-01-01", "0001-01-01", "1753-01-01", "2099-12-31"]
+)
 def test_a_date_that_stands_for_unknown(date):
     table = pd.DataFrame({"id": [1, 2], "born": ["1940-03-21", date], "seen": "2010-05-02"})
     with pytest.raises(jm.DataError, match=rf"'born' has {date}.*subjects 2"):
         jm.Cohort(table, id="id", time="seen", time_zero="born")
+
+
+def test_a_customary_date_among_its_neighbours_is_real():
+    table = pd.DataFrame({"id": [1, 2], "born": ["1900-01-01", "1903-04-05"], "seen": "1990-01-01"})
+    cohort = jm.Cohort(table, id="id", time="seen", time_zero="born")
+    assert cohort.times[0] == pytest.approx(90, abs=0.01)
+
+
+def test_a_late_planned_visit_at_month_96_is_real():
+    table = pd.DataFrame({"id": np.repeat(range(50), 6), "month": [0, 12, 24, 36, 48, 96] * 50})
+    assert jm.Cohort(table, id="id", time="month").times.max() == 96

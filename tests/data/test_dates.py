@@ -37,6 +37,7 @@ def test_ways_to_write_a_day(value):
         ("31/01/2020 14:05", "14:05"),
         ("1/31/2020 2:05 PM", "14:05"),
         ("1/31/2020 12:05:00 AM", "00:05"),
+        ("1/31/2020 14:05 PM", "14:05"),
         ("31JAN2020:14:05:09", "14:05:09"),
         ("2020-01-31T00:30:00+01:00", "00:30"),
         (pd.Timestamp("2020-01-31 00:30", tz="Europe/Paris"), "00:30"),
@@ -99,6 +100,8 @@ def test_conflicting_orders_name_both_values():
         ("unknown", "not a date"),
         ("31 Foo 2020", "not a date"),
         ("2020-01", "not a date"),
+        ("today", "not a date"),
+        ("Jan 2020", "not a date"),
         ("2020-01-31 25:00", "not a date"),
         ("2021-02-29", "calendar"),
         ("2020-13-01", "calendar"),
@@ -129,6 +132,10 @@ def test_yyyymmdd(dtype):
 def test_yyyymmdd_rounded_by_single_precision_is_refused():
     with pytest.raises(DataError, match=r"'visit'.*single precision"):
         parse([20200115, 20200303], "float32")
+
+
+def test_dates_beyond_the_range_of_nanoseconds():
+    assert parse(["31/12/9999", "1600-02-29 12:00"]).dt.year.tolist() == [9999, 1600]
 
 
 def test_a_month_with_a_decomposed_accent():

@@ -42,6 +42,12 @@ def test_a_decomposed_accent_in_a_name():
     assert fit.loglik == pytest.approx(cohorts.fitted(1).loglik)
 
 
+def test_two_forms_of_an_accent_in_one_model():
+    table = cohorts.visits().rename(columns={"x": "r\xe9gion"})
+    model = cohorts.model(common="re\u0301gion", hazards={"onset": jm.hazards.Weibull("r\xe9gion")})
+    assert len(jm.likelihood(model, cohorts.cohort(table)).ids) == 400
+
+
 def test_one_column_never_serves_two_names():
     table = cohorts.visits().assign(X=lambda x: x["own"], T=lambda x: x["own"])
     both = jm.fit(cohorts.model(common="x + X"), cohorts.cohort(table))

@@ -12,6 +12,7 @@ from tests.data.tables import changed
 
 TABLE = cohorts.visits().assign(age0=lambda x: 65.0 + x["id"] % 20)
 AGES = TABLE.eval("t = t + age0\nend = end + age0")
+YOUNG = TABLE.assign(age0=lambda x: 11.0 + x["id"] % 8)
 FROM_ENTRY = jm.RightCensored("end", "event", "age0")
 
 
@@ -52,6 +53,10 @@ def test_one_entry_time_for_everyone_is_a_constant_column():
         (TABLE.eval("end = end + age0"), FROM_ENTRY),
         (TABLE.eval("end = end + age0"), cohorts.OUTCOME),
         (TABLE.eval("t = t + age0"), cohorts.OUTCOME),
+        (YOUNG.eval("end = end + age0"), FROM_ENTRY),
+        (YOUNG.eval("age0 = age0 - 10\nend = end + age0"), FROM_ENTRY),
+        (YOUNG.eval("t = t + age0"), cohorts.OUTCOME),
+        (YOUNG.eval("t = t + age0 - 7"), cohorts.OUTCOME),
         (AGES.eval("t = t + 1920"), FROM_ENTRY),
         (TABLE.eval("t = t * 12"), cohorts.OUTCOME),
         (TABLE.eval("t = t * 365.25"), cohorts.OUTCOME),
@@ -70,6 +75,9 @@ def test_two_time_scales_are_refused_unless_vouched_for(table, outcome):
     [
         (AGES, FROM_ENTRY),
         (AGES.eval("t = t - 25"), FROM_ENTRY),
+        (YOUNG.eval("t = t + age0\nend = end + age0"), FROM_ENTRY),
+        (TABLE.eval("age0 = end * (1 + id % 9) / 10"), FROM_ENTRY),
+        (TABLE.eval("age0 = end / 100"), FROM_ENTRY),
         (TABLE.query("t == 0"), cohorts.OUTCOME),
         (TABLE.assign(end=TABLE["end"].clip(upper=3)), cohorts.OUTCOME),
         (
@@ -77,7 +85,16 @@ def test_two_time_scales_are_refused_unless_vouched_for(table, outcome):
             cohorts.OUTCOME,
         ),
     ],
-    ids=["ages", "midlife scores", "one visit", "follow-up cut short", "a week of visits"],
+    ids=[
+        "ages",
+        "midlife scores",
+        "children",
+        "scores before entry",
+        "entry soon after the first score",
+        "one visit",
+        "follow-up cut short",
+        "a week of visits",
+    ],
 )
 def test_unusual_designs_on_one_scale_pass(table, outcome):
     assert len(cohorts.cohort(table, outcome)) == 400

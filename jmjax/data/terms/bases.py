@@ -1,20 +1,22 @@
 """Splines, polynomials and scalings, which learn from the training rows and are then frozen."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from jmjax.data.terms.values import State, Value, count, numeric, vector
+from jmjax.data.terms.values import State, Value, count, numeric, shape_of, vector
 
 _CUBIC = 3
 _NUDGE = 1 / 8  # of the way to the next knot, by which R moves a knot off the boundary
 
 
-class Basis(dict[Any, np.ndarray]):
+class Basis(dict[Hashable, np.ndarray]):
     """Columns by their labels. If they span the intercept, the first can be left out."""
 
-    def __init__(self, columns: Any, spans_intercept: bool = False) -> None:
+    def __init__(
+        self, columns: Iterable[tuple[Hashable, np.ndarray]], spans_intercept: bool = False
+    ) -> None:
         super().__init__(columns)
         self.spans_intercept = spans_intercept
 
@@ -82,10 +84,10 @@ def bs(
     values = vector(x)
     degree = count(degree, "degree")
     intercept = bool(intercept or include_intercept)
-    settings: dict[str, Any] = {}
+    settings: State = {}
     if not state:
         among_all = False
-        if np.ndim(lower_bound):  # R's sixth argument
+        if shape_of(lower_bound):  # R's sixth argument
             boundary_knots = lower_bound
         elif lower_bound is not None or upper_bound is not None:
             lower = np.nanmin(values) if lower_bound is None else lower_bound

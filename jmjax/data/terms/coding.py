@@ -10,7 +10,7 @@ import numpy as np
 
 from jmjax.data.terms.bases import Powers
 from jmjax.data.terms.expansion import Factor, Formula, Term
-from jmjax.data.terms.values import Category, Value, numeric
+from jmjax.data.terms.values import Category, Value, numeric, shape_of
 from jmjax.limits import LIMITS, check_limit
 
 INTERCEPT = "intercept"
@@ -42,19 +42,20 @@ class Variable:
             return len(self.value.levels)
         if isinstance(self.value, dict):
             return len(self.value)
-        return 2 if self.is_condition else math.prod(np.shape(self.value)[1:])
+        return 2 if self.is_condition else math.prod(shape_of(self.value)[1:])
 
     def coded(self, reduced: bool) -> Named:
         """Its columns; if `reduced`, without the one that an intercept makes needless."""
         if isinstance(self.value, Category):
             return _contrasts(self.value, reduced)
         if isinstance(self.value, dict):
-            labels = list(self.value)[reduced:]
-            return Named([f"[{x}]" for x in labels], [self.value[x] for x in labels])
+            labels = list(self.value)[1 if reduced else 0 :]
+            columns = [self.value[label] for label in labels]
+            return Named([f"[{label}]" for label in labels], columns)
         values = numeric(self.value)
         if values.ndim > 1:
-            first = int(isinstance(self.value, Powers))
-            return Named([f"[{first + k}]" for k in range(self.width)], list(values.T))
+            first = 1 if isinstance(self.value, Powers) else 0
+            return Named([f"[{first + place}]" for place in range(self.width)], list(values.T))
         if self.is_condition and not reduced:
             return Named(["[False]", "[True]"], [1 - values, values])
         return Named([""], [values])
@@ -78,11 +79,17 @@ def design_matrix(
     parts = {part for block in blocks for part in block}
     coded = {part: variables[part.factor].coded(part.reduced) for part in parts}
 
-    names = [INTERCEPT] * formula.intercept
-    products: list[list[np.ndarray]] = [[np.ones(())]] * formula.intercept
+    names: list[str] = []
+    products: list[list[np.ndarray]] = []
+    if formula.intercept:
+        names.append(INTERCEPT)
+        products.append([np.ones(())])
     for block in blocks:
         choices = [
-            [(part.factor.label + suffix, x) for suffix, x in zip(*coded[part], strict=True)]
+            [
+                (part.factor.label + suffix, column)
+                for suffix, column in zip(*coded[part], strict=True)
+            ]
             for part in block
         ]
         for backwards in itertools.product(*reversed(choices)):  # the first factor varies fastest
@@ -145,8 +152,10 @@ def _merged(pieces: list[Block]) -> list[Block]:
                 continue
             (extra,) = parts.difference(block)
             if extra.reduced:
-                joined = tuple(Part(x.factor, False) if x == extra else x for x in piece)
-                blocks = _merged([*(x for x in blocks if x is not block), joined])
+                joined = tuple(
+                    Part(part.factor, False) if part == extra else part for part in piece
+                )
+                blocks = _merged([*(other for other in blocks if other is not block), joined])
                 break
         else:
             blocks.append(piece)
@@ -156,8 +165,9 @@ def _merged(pieces: list[Block]) -> list[Block]:
 def _contrasts(category: Category, reduced: bool) -> Named:
     levels = category.levels
     if category.contrasts is None:
-        places = range(reduced, len(levels))
-        suffixes = [f"[{'T.' * reduced}{levels[place]}]" for place in places]
+        places = range(1 if reduced else 0, len(levels))
+        prefix = "T." if reduced else ""
+        suffixes = [f"[{prefix}{levels[place]}]" for place in places]
         return Named(suffixes, [category.codes == place for place in places])
     weights = np.asarray(category.contrasts.get_coding_matrix(levels, reduced), float)
     labels = category.contrasts.get_coding_column_names(levels, reduced)

@@ -25,10 +25,7 @@ class Evaluator:
 
     def on_row(self, row: int) -> "Evaluator":
         """The evaluator that one row would meet if it came alone, as new data."""
-        columns = {
-            name: Category(x.codes[[row]], x.levels) if isinstance(x, Category) else x[[row]]
-            for name, x in self.columns.items()
-        }
+        columns = {name: _one_row(column, row) for name, column in self.columns.items()}
         return Evaluator(columns, self.state, learning=False)
 
     def value(self, node: Node) -> Value:
@@ -60,12 +57,20 @@ class Evaluator:
             raise ValueError(f"{node.function}() cannot take these arguments: {reason}") from error
 
 
+def _one_row(column: np.ndarray | Category, row: int) -> np.ndarray | Category:
+    if isinstance(column, Category):
+        return Category(column.codes[[row]], column.levels)
+    return column[[row]]
+
+
 def _aligned(arguments: list[Value]) -> list[Value]:
     """Beside a matrix such as poly()'s, a column meets each of its columns, as in R."""
-    if not any(isinstance(x, np.ndarray) and x.ndim == 2 for x in arguments):
+    if not any(isinstance(value, np.ndarray) and value.ndim == 2 for value in arguments):
         return arguments
-    arguments = [plain(argument) for argument in arguments]
-    return [x[:, None] if isinstance(x, np.ndarray) and x.ndim == 1 else x for x in arguments]
+    return [
+        value[:, None] if isinstance(value, np.ndarray) and value.ndim == 1 else value
+        for value in map(plain, arguments)
+    ]
 
 
 def _is_numbered(node: Node, value: Value) -> bool:

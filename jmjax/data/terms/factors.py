@@ -2,12 +2,24 @@
 
 import itertools
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jmjax.data.terms.levels import Level, merged, places_among, tidy
-from jmjax.data.terms.values import Category, State, Unseen, Value, count, plain, vector
+from jmjax.data.terms.values import (
+    Category,
+    State,
+    Unseen,
+    Value,
+    as_array,
+    count,
+    shape_of,
+    vector,
+)
+
+if TYPE_CHECKING:
+    from formulaic.transforms.contrasts import Contrasts
 
 _CODINGS = {"Treatment": "treatment", "Sum": "sum", "Helmert": "helmert", "Diff": "diff"}
 CONTRASTS = {
@@ -19,13 +31,13 @@ _END_MARGIN = 0.001  # of the range, by which cut() moves its outer breaks past 
 _MOST_DIGITS = 17
 
 
-def contrasts(name: str, /, *arguments: Value, **keywords: Value) -> Any:
+def contrasts(name: str, /, *arguments: Value, **keywords: Value) -> "Contrasts":
     """One of formulaic's codings."""
     from formulaic.transforms import ContrastsRegistry
 
     if name == "treatment" and arguments and "base" in keywords:
         raise ValueError("to choose the reference, write relevel(factor(x), ref='level')")
-    if name in ("sum", "poly") and arguments and np.ndim(arguments[0]) == 0:
+    if name in ("sum", "poly") and arguments and not shape_of(arguments[0]):
         arguments = arguments[1:]  # R's number of levels, which the data give
     if "reference" in keywords:
         keywords["base"] = keywords.pop("reference")
@@ -33,7 +45,11 @@ def contrasts(name: str, /, *arguments: Value, **keywords: Value) -> Any:
 
 
 def coded(
-    data: Value, contrasts: Any = None, *, levels: Value = None, spans_intercept: bool = True
+    data: Value,
+    contrasts: "Contrasts | None" = None,
+    *,
+    levels: Value = None,
+    spans_intercept: bool = True,
 ) -> Category:
     """``C()``: a category with chosen contrasts."""
     category = Category.of(data)
@@ -146,7 +162,7 @@ def _bands(edges: np.ndarray, fewest_digits: int, right: bool, closed: bool) -> 
 
 
 def _listed(values: Value) -> list[Level]:
-    return values if isinstance(values, list) else np.atleast_1d(plain(values)).tolist()
+    return values if isinstance(values, list) else as_array(values).tolist()
 
 
 def _labelled(category: Category, labels: list[Level]) -> Category:

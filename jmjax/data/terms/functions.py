@@ -51,7 +51,11 @@ def _round(x: Value, digits: Value = 0) -> np.ndarray:
 
 
 def _combine(*parts: Value) -> list[Value]:
-    return [cell for part in parts for cell in np.atleast_1d(values.plain(part)).tolist()]
+    return [cell for part in parts for cell in values.as_array(part).tolist()]
+
+
+def _list(*cells: Value) -> list[Value]:
+    return [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
 
 
 def _sequence(from_: Value, to: Value, by: Value = None, length_out: Value = None) -> np.ndarray:
@@ -79,7 +83,7 @@ def _summary(statistic: Function) -> Function:
 
 def _quantile(
     state: State, /, x: Value, probs: Value = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = False
-) -> np.ndarray:
+) -> Value:
     return _summary(lambda rows: np.quantile(rows, numeric(probs)))(state, x)
 
 
@@ -140,7 +144,7 @@ OTHERS: dict[str, Function] = {
     "as.integer": lambda x: np.trunc(values.as_numeric(x)),
     "%in%": values.is_in,
     "c": _combine,
-    tree.LIST: lambda *cells: [x.item() if isinstance(x, np.generic) else x for x in cells],
+    tree.LIST: _list,
     **dict.fromkeys(("seq", ":"), _sequence),
 }
 # These are first given their `State`.

@@ -39,18 +39,24 @@ def levels_of(column: pd.Series, ids: np.ndarray, use: Use, unused: bool) -> lis
         levels = merged(present.cat.categories.tolist())
         is_amount = use is Use.INSIDE and are_numbers(levels)
         return None if is_amount or (set(levels) <= {0, 1} and not declared) else levels
-    codes, cells = distinct(column) if column.dtype.kind == "O" else (np.zeros(0, int), [])
+    if column.dtype.kind != "O":
+        return _numeric_levels(column, ids, declared)
+    codes, cells = distinct(column)
     if not any(isinstance(cell, str | pd.Interval) for cell in cells):
-        values = numbers(column, ids)
-        return [tidy(x) for x in np.sort(pd.unique(values)).tolist()] if declared else None
+        return _numeric_levels(column, ids, declared)
     if not declared and np.isin([as_number(cell) for cell in cells], (0, 1)).all():
         return None
     _check_text(str(column.name), codes, cells, ids, declared)
     return merged(in_order(cells))
 
 
+def _numeric_levels(column: pd.Series, ids: np.ndarray, declared: bool) -> list[Level] | None:
+    values = numbers(column, ids)
+    return [tidy(value) for value in np.sort(pd.unique(values)).tolist()] if declared else None
+
+
 def _check_text(
-    name: str, codes: np.ndarray, cells: list[Any], ids: np.ndarray, declared: bool
+    name: str, codes: np.ndarray, cells: Sequence[object], ids: np.ndarray, declared: bool
 ) -> None:
     """Refuse text that may not be the categories that it seems."""
     composed = pd.Series([_composed(str(cell)) for cell in cells], dtype=object)
@@ -67,7 +73,9 @@ def _check_text(
             "numbers or dates",
             f"Make it numeric, or write C({name}) if these are categories.",
         )
-    kept = pd.Series([_composed(cell) for cell in cells], dtype=object).drop_duplicates().index
+    kept = (
+        pd.Series([_composed(_plain(cell)) for cell in cells], dtype=object).drop_duplicates().index
+    )
     repeated = spellings[kept][spellings[kept].duplicated()]
     odd = spellings.isin({*_BLANKS, *repeated}).to_numpy()[codes]
     refuse(
@@ -79,7 +87,7 @@ def _check_text(
     )
 
 
-def merged(values: Iterable[Any]) -> list[Level]:
+def merged(values: Iterable[object]) -> list[Level]:
     """Values as levels that a file can hold, with one for all Unicode forms of a text."""
     levels: dict[Level, Level] = {}
     for level in map(_plain, values):
@@ -88,7 +96,7 @@ def merged(values: Iterable[Any]) -> list[Level]:
     return list(levels.values())
 
 
-def in_order(values: Sequence[Any]) -> list[Any]:
+def in_order(values: Sequence[Any]) -> list[object]:
     """Numbers and bands by size, and text as in a dictionary, which is how R sorts it."""
     if are_numbers(values) or all(isinstance(value, pd.Interval) for value in values):
         return sorted(values)
@@ -99,17 +107,17 @@ def _dictionary_key(text: str) -> tuple[list[int], str, str]:
     """Letters decide first, then accents, then case, with the lower first."""
     decomposed = unicodedata.normalize("NFD", text)
     folded = decomposed.casefold()
-    letters = [x for x in folded.translate(_LIGATURES) if not unicodedata.combining(x)]
-    ranks = [_SIGNS.index(x) - len(_SIGNS) if x in _SIGNS else ord(x) for x in letters]
+    letters = [sign for sign in folded.translate(_LIGATURES) if not unicodedata.combining(sign)]
+    ranks = [_SIGNS.index(sign) - len(_SIGNS) if sign in _SIGNS else ord(sign) for sign in letters]
     return ranks, folded, decomposed.swapcase()
 
 
-def places_among(cells: Iterable[Any], levels: Sequence[Level]) -> np.ndarray:
+def places_among(cells: Iterable[object], levels: Sequence[Level]) -> np.ndarray:
     """Each cell's place among the levels, or -1. So 1, 1.0 and "1" agree, unless two levels do."""
     exact = {_composed(level): place for place, level in enumerate(levels)}
     exact |= {level: place for place, level in enumerate(levels)}
     plain = [_plain(cell) for cell in cells]
-    places = np.array([exact.get(x, exact.get(_composed(x), -1)) for x in plain], int)
+    places = np.array([exact.get(cell, exact.get(_composed(cell), -1)) for cell in plain], int)
     if (places >= 0).all():
         return places
 
@@ -126,7 +134,7 @@ def places_among(cells: Iterable[Any], levels: Sequence[Level]) -> np.ndarray:
     return places
 
 
-def are_numbers(levels: Iterable[Any]) -> bool:
+def are_numbers(levels: Iterable[object]) -> bool:
     """Whether every level is a number."""
     return all(isinstance(level, int | float) for level in levels)
 
@@ -136,7 +144,7 @@ def tidy(level: Level) -> Level:
     return int(level) if isinstance(level, float) and level.is_integer() else level
 
 
-def _plain(value: Any) -> Level:
+def _plain(value: object) -> Level:
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     return value if isinstance(value, str | int | float) else str(value)
 

@@ -32,6 +32,7 @@ _REMEDIES = {
     "&&": "Write & for &&",
     "||": "Write | for ||, and give random effects as random=",
     "=": "Write == to compare",
+    **dict.fromkeys("\u2013\u2014\u2212", "Type a plain - for this dash"),
 }
 _USUAL_REMEDY = (
     "Put arithmetic inside I(), and odd column names inside backticks, as in I(`age at entry` - 65)"
@@ -71,7 +72,8 @@ class _Reader:
 
     def accept(self, sign: str) -> bool:
         found = self.peek().text == sign
-        self.place += found
+        if found:
+            self.place += 1
         return found
 
     def expect(self, sign: str) -> None:

@@ -10,7 +10,7 @@ from jmjax.data.terms.functions import LEARNING, ROW_WISE
 from jmjax.data.terms.levels import Use
 from jmjax.data.terms.tokens import tokens_of
 from jmjax.data.terms.tree import Call, Column, Node, ungrouped, walk
-from jmjax.data.terms.values import Category, Unseen, Value, numeric, plain
+from jmjax.data.terms.values import Category, Unseen, Value, as_array, numeric
 
 _DECLARATIONS = ("C", "factor", "as.factor", "ordered", "relevel")
 _R_CONSTANTS = {"T": "TRUE", "F": "FALSE", "pi": "np.pi", "NA": "np.nan"}
@@ -20,7 +20,7 @@ _MOST_ROWS_TRIED = 20
 def with_constants(formula: str, has_column: Callable[[str], bool]) -> str:
     """The formula with T, F, pi and NA spelt out as constants, unless they are columns."""
     parsed = parse(formula)
-    alone = {x.node.name for x in parsed.factors if isinstance(x.node, Column)}
+    alone = {factor.node.name for factor in parsed.factors if isinstance(factor.node, Column)}
     doubtful = _R_CONSTANTS.keys() & set(parsed.columns) - alone
     constants = {name for name in doubtful if not has_column(name)}
     for token in reversed(tokens_of(formula) if constants else []):
@@ -86,9 +86,9 @@ def _is_known_to_be_frozen(call: Call) -> bool:
 
 
 def _as_table(value: Value) -> np.ndarray:
-    """Any value as ``[column, row]``."""
+    """A value as ``[column, row]``."""
     if isinstance(value, Category):
-        return plain(value)[None]
+        return as_array(value)[None]
     if isinstance(value, dict):
         return np.array(list(value.values()))
     return np.atleast_2d(numeric(value).T)

@@ -5,7 +5,7 @@ columns. A condition is an array of booleans, or of 0, 1 and NaN where some rows
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,12 @@ from jmjax.data.terms.tree import LARGEST_WHOLE
 from jmjax.errors import first_few
 from jmjax.limits import LIMITS
 
-Value = Any
-State = dict[Any, Any]  # what one call has learnt: empty at the fit, and frozen afterwards
+if TYPE_CHECKING:
+    from formulaic.transforms.contrasts import Contrasts
+
+# A formula can call NumPy and pandas, so a value may be anything, and each use checks its kind.
+Value = object
+State = dict[str, Any]  # what one call has learnt: empty at the fit, and frozen afterwards
 
 
 class Unseen(Exception):
@@ -36,15 +40,15 @@ class Category:
 
     codes: np.ndarray
     levels: list[Level]
-    contrasts: Any = None
+    contrasts: "Contrasts | None" = None
     spans_intercept: bool = True
 
     @classmethod
     def of(cls, value: Value) -> "Category":
-        """Any value as a category, whose levels are the values that it takes."""
+        """A value as a category, whose levels are the values that it takes."""
         if isinstance(value, Category):
             return value
-        codes, cells = pd.factorize(np.atleast_1d(value))
+        codes, cells = pd.factorize(as_array(value))
         if (codes < 0).any():
             remedy = "Look for NA, a logarithm of 0 or less, or a division by 0."
             raise Unseen(codes < 0, "an undefined category", remedy)
@@ -73,6 +77,16 @@ def plain(value: Value) -> Value:
     if isinstance(value, Category):
         return np.array(value.levels, None if are_numbers(value.levels) else object)[value.codes]
     return value
+
+
+def as_array(value: Value) -> np.ndarray:
+    """A value as an array, with one entry if it is a scalar."""
+    return np.atleast_1d(np.asarray(plain(value)))
+
+
+def shape_of(value: Value) -> tuple[int, ...]:
+    """The shape that a value has as an array."""
+    return np.asarray(value).shape
 
 
 def is_text(value: Value) -> bool:
@@ -140,7 +154,7 @@ def is_in(value: Value, choices: Value) -> np.ndarray:
     if not is_text(value) and not is_text(choices):
         return np.isin(numeric(value), numeric(choices))
     category = Category.of(value)
-    cells = choices if isinstance(choices, list) else np.atleast_1d(plain(choices)).tolist()
+    cells = choices if isinstance(choices, list) else as_array(choices).tolist()
     return np.isin(category.codes, places_among(cells, category.levels))
 
 
