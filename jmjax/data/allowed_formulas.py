@@ -78,7 +78,8 @@ def _is_allowed(call: Call, numbers: dict[Node, float]) -> bool:
         )
         return not overflows and not has_text
     if call.function == ":":
-        first, last = (numbers.get(child, math.nan) for child in children)
+        first = numbers.get(children[0], math.nan)
+        last = numbers.get(children[1], math.nan)
         return abs(last - first) <= LIMITS["parameters"]
     return call.function not in LEARNING or _has_small_sizes(call, numbers)
 

@@ -101,7 +101,9 @@ def refuse_totals_row(table: pd.DataFrame) -> None:
 
 def _below_titles(rows: list[Row]) -> Row:
     typical = median(row.filled for row in rows[len(rows) // 2 :])
-    header, *below = (row for row in rows if row.filled >= typical / 2)
+    wide_enough = [row for row in rows if row.filled >= typical / 2]
+    header = wide_enough[0]
+    below = wide_enough[1:]
     if not any(row.first_datum for row in below):
         return header
     # A title of several cells gives way to a fuller row of names, or to one set apart from it.

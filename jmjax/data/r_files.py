@@ -16,6 +16,7 @@ _VECTORS = ("LGL", "INT", "REAL", "CPLX", "STR")
 _PLAIN_LISTS = {"AsIs", "list", "vctrs_list_of", "vctrs_vctr"}
 # lubridate keeps most of these in attributes, so their numbers alone would mislead.
 _NOT_THEIR_NUMBERS = {"Period", "Interval"}
+_CLOCK_FIELDS = ("second", "minute", "hour", "day", "month", "years from 1900")
 
 
 def read_r(path: Path, options: Options) -> pd.DataFrame:
@@ -132,12 +133,15 @@ def _long_integers(item: RObject) -> pd.Series:
 
 def _clock_seconds(item: RObject) -> pd.Series:
     """POSIXlt holds the fields of the local clock, which may overflow, as in 32 January."""
-    fields = [field.array() for field in item.items()[:6]]
+    fields = [field.array() for field in item.items()[: len(_CLOCK_FIELDS)]]
     rows = max(map(len, fields))
-    second, minute, hour, day, month, years_from_1900 = (np.resize(field, rows) for field in fields)
-    months = (years_from_1900 - 70) * 12 + month
+    clock = {
+        name: np.resize(field, rows) for name, field in zip(_CLOCK_FIELDS, fields, strict=True)
+    }
+    months = (clock["years from 1900"] - 70) * 12 + clock["month"]
     first_day = np.nan_to_num(months).astype("datetime64[M]").astype("datetime64[D]").astype(float)
-    seconds = (first_day + day - 1) * SECONDS_IN_A_DAY + hour * 3600 + minute * 60 + second
+    midnight = (first_day + clock["day"] - 1) * SECONDS_IN_A_DAY
+    seconds = midnight + clock["hour"] * 3600 + clock["minute"] * 60 + clock["second"]
     return pd.Series(seconds).mask(np.isnan(months))
 
 
