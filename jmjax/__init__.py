@@ -13,7 +13,7 @@ from jmjax.models.latent_class import Knot, LatentClassModel
 from jmjax.report import write_report
 from jmjax.results.comparison import compare, likelihood_ratio_test
 from jmjax.results.fit import Fit
-from jmjax.saving import load
+from jmjax.results.saving.loading import load
 from jmjax.simulation import simulate
 
 __version__ = "0.1.0"

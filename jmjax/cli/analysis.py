@@ -19,7 +19,7 @@ from jmjax.data.outcomes import Outcome
 from jmjax.data.reading import read_with
 from jmjax.errors import FileError, ModelError, suggestion
 from jmjax.limits import check_limit
-from jmjax.saving import check_formulas
+from jmjax.results.saving.safety import check_formulas
 
 Model = jm.ChangePointModel | jm.LatentClassModel
 

@@ -19,7 +19,7 @@ from jmjax.cli.usage import parser
 from jmjax.errors import FileError, InputError, quiet
 from jmjax.files import as_csv, write_atomically
 from jmjax.models.binding import bind
-from jmjax.saving import check_can_save
+from jmjax.results.saving.safety import check_can_save
 
 DONE = 0
 FAILED = 1

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+LEAST_PROBABILITY = 1e-300  # so that its log is finite
+ALIKE = 0.05  # the spread over subjects of the log odds of two classes that are duplicates
+FEWEST_EXPECTED = 2  # a class with fewer members is empty
+
 
 @dataclass(frozen=True, repr=False)
 class Classification:
@@ -31,30 +35,44 @@ class Classification:
 
     @classmethod
     def of(cls, probabilities: np.ndarray, weights: np.ndarray) -> "Classification":
-        """Summarise ``[subject, class]`` probabilities."""
-        count, logs = probabilities.shape[1], np.log(probabilities.clip(1e-300))
-        members = (probabilities.argmax(1) == np.arange(count)[:, None]) * weights
-        assigned = members.sum(1)
+        """Summarise the subjects' class probabilities.
+
+        Parameters
+        ----------
+        probabilities
+            ``[subject, class]``.
+        weights
+            Each subject's weight.
+
+        Returns
+        -------
+        Classification
+        """
+        n_classes = probabilities.shape[1]
+        logs = np.log(probabilities.clip(LEAST_PROBABILITY))
+        members = (probabilities.argmax(axis=1) == np.arange(n_classes)[:, None]) * weights
+        assigned = members.sum(axis=1)
         means = members @ probabilities / np.where(assigned > 0, assigned, np.nan)[:, None]
         table = pd.DataFrame(
             {
-                "assigned": (members > 0).sum(1),
+                "assigned": (members > 0).sum(axis=1),
                 "share": assigned / weights.sum(),
                 "expected": weights @ probabilities,
-                **{f"probability_{g + 1}": means[:, g] for g in range(count)},
+                **{f"probability_{g + 1}": means[:, g] for g in range(n_classes)},
             },
-            index=pd.RangeIndex(1, count + 1, name="class"),
+            index=pd.RangeIndex(1, n_classes + 1, name="class"),
         )
-        pairs = itertools.combinations(range(count), 2)
+        mean_entropy = -weights @ (probabilities * logs).sum(axis=1) / weights.sum()
+        duplicates = [
+            (g + 1, h + 1)
+            for g, h in itertools.combinations(range(n_classes), 2)
+            if (logs[:, g] - logs[:, h]).std() < ALIKE
+        ]
         return cls(
             table=table,
-            entropy=float(
-                1 + weights @ (probabilities * logs).sum(1) / weights.sum() / np.log(count)
-            ),
-            uncertainty=float(-weights @ logs.max(1)),
-            duplicates=tuple(
-                (g + 1, h + 1) for g, h in pairs if (logs[:, g] - logs[:, h]).std() < 0.05
-            ),
+            entropy=float(1 - mean_entropy / np.log(n_classes)),
+            uncertainty=float(-weights @ logs.max(axis=1)),
+            duplicates=tuple(duplicates),
         )
 
     @property
@@ -63,7 +81,7 @@ class Classification:
         found = [
             f"Class {g} is empty: {expected:.1f} subjects expected, {assigned} assigned."
             for g, assigned, expected in self.table[["assigned", "expected"]].itertuples()
-            if assigned == 0 or expected < 2
+            if assigned == 0 or expected < FEWEST_EXPECTED
         ]
         found += [f"Classes {g} and {h} are duplicates." for g, h in self.duplicates]
         return [f"{problem} Fit fewer classes." for problem in found]

@@ -2,24 +2,36 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from jmjax.errors import ModelError, first_few
+from jmjax.errors import first_few
 from jmjax.log_likelihood import Likelihood
 from jmjax.optimize.objective import Criteria
 from jmjax.results.base import Result, normal_quantile
 from jmjax.results.classes import Classification
+from jmjax.results.remarks import boundary_remarks, rival_remark
+from jmjax.results.saving.encoding import Fields
+from jmjax.results.saving.fits import Optimum, SavedOptimum
+from jmjax.results.saving.natural import CurrentScale
 from jmjax.results.uncertainty import (
     EDGE_QUANTILES,
-    Uncertainty,
+    Estimates,
     flat_edges,
+    root_of,
     steps_at,
     steps_off_zero,
+)
+from jmjax.results.wald import Hypothesis, Test, contrasts_of, wald_test
+
+CLEARLY_HIGHER = 0.1  # in log-likelihood
+SAVED_AS_THEY_ARE = (
+    *("sample", "loglik", "failure", "iterations", "criteria", "quadrature_error", "errors"),
+    *("fixed", "starts", "classification", "effective_parameters"),
 )
 
 
@@ -30,23 +42,8 @@ class Rival(NamedTuple):
     loglik: float
 
 
-class Test(NamedTuple):
-    """A chi-squared test."""
-
-    statistic: float
-    df: int
-    p: float
-
-    @classmethod
-    def of(cls, statistic: float, df: int) -> "Test":
-        """The test, with its p-value."""
-        from scipy.special import chdtrc
-
-        return cls(float(statistic), int(df), float(chdtrc(df, max(statistic, 0))))
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Result):
+class Fit(Result, saved_as="Fit"):
     """Maximum likelihood estimates. Print it for the table and for anything that needs care.
 
     Attributes
@@ -67,6 +64,8 @@ class Fit(Result):
         With several classes, their sizes and how well they are told apart.
     theta, theta_covariance
         The estimates on the internal scale of `jm.likelihood`, and their covariance.
+    flat_directions
+        ``[theta, direction]``: those in which the likelihood is flat, and that it leaves out.
     """
 
     theta: np.ndarray
@@ -83,7 +82,6 @@ class Fit(Result):
     rivals: tuple[Rival, ...]
     classification: Classification | None
     effective_parameters: float
-    saved_edges: np.ndarray | None = None  # the `flat_edges` of a loaded fit, which has no data
 
     @property
     def converged(self) -> bool:
@@ -105,43 +103,48 @@ class Fit(Result):
         """The Bayesian information criterion, with the number of subjects as the sample size."""
         return -2 * self.loglik + math.log(self.sample.total_weight) * self.effective_parameters
 
-    @functools.cached_property
-    def _natural(self) -> tuple[np.ndarray, np.ndarray, dict]:
-        return self.mixture.describe(self.theta)
-
     @property
     def _names(self) -> pd.Index:
         return pd.Index(self.mixture.naming.names, name="parameter")
 
     @property
-    def params(self) -> pd.Series:
-        values = pd.Series(self._natural[0], self._names, name="estimate", copy=True)
-        values.update(pd.Series(self.fixed, dtype=float))
-        return values
+    def _is_bounded(self) -> np.ndarray:
+        return np.array([kind != "real" for kind in self.mixture.naming.constraints.values()])
 
     @functools.cached_property
-    def _uncertainty(self) -> Uncertainty:
-        values, jacobian, _ = self._natural
-        constraints = self.mixture.naming.constraints.values()
-        return Uncertainty.of(
+    def _estimates(self) -> Estimates:
+        values, jacobian, _ = self.mixture.describe(self.theta)
+        return Estimates.of(
             values,
             jacobian,
             self.theta_covariance,
             self.flat_directions,
-            is_free=~self._names.isin(list(self.fixed)),
-            is_square=np.array([constraint == "nonnegative" for constraint in constraints]),
+            constraints=self.mixture.naming.constraints,
+            fixed=self.fixed,
         )
+
+    @property
+    def params(self) -> pd.Series:
+        return pd.Series(self._estimates.values, self._names, name="estimate", copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The estimates' covariance by the delta method; NaN where a parameter has none."""
+        return pd.DataFrame(self._estimates.covariance, self._names, self._names, copy=True)
 
     @property
     def unidentified(self) -> list[str]:
         """The parameters in which the likelihood is flat."""
-        return self._names[self._uncertainty.unidentified].tolist()
+        return self._names[self._estimates.unidentified].tolist()
+
+    @functools.cached_property
+    def covariance_root(self) -> np.ndarray:
+        """A root R of `theta_covariance`. Draws ``theta + R z`` are the same after loading."""
+        return root_of(self.theta_covariance)
 
     @functools.cached_property
     def flat_edges(self) -> np.ndarray:
         """How far theta can go in the flat directions; see `uncertainty.flat_edges`."""
-        if self.saved_edges is not None:
-            return self.saved_edges
         if not self.flat_directions.size:
             return np.zeros((len(EDGE_QUANTILES), 0, len(self.theta)))
         likelihood = Likelihood(self.mixture, self.training_cohort())
@@ -152,62 +155,73 @@ class Fit(Result):
         return flat_edges(loglik, self.theta, self.flat_directions)
 
     def unseen_by_curvature(self, level: float) -> np.ndarray:
-        """Values of theta that the data allow, but that its covariance leaves out."""
+        """Values of theta that the data allow, but that its covariance leaves out.
+
+        Parameters
+        ----------
+        level
+            The coverage of the intervals that should reach them.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``[point, theta]``, with no points for most fits.
+        """
         quantile = normal_quantile(level)
         off_zero = quantile * steps_off_zero(self.mixture, self.theta, self.theta_covariance)
         return self.theta + np.vstack([steps_at(self.flat_edges, quantile), off_zero])
 
-    @property
-    def _bounded(self) -> np.ndarray:
-        return np.array([x != "real" for x in self.mixture.naming.constraints.values()])
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        """The estimates' covariance by the delta method; NaN where a parameter has none."""
-        return pd.DataFrame(self._uncertainty.covariance, self._names, self._names, copy=True)
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The estimates, standard errors, intervals, and p-values for a value of 0.
+        """The table of estimates.
 
-        A positive parameter has its interval on the log scale, and no p-value.
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By parameter: the ``estimate``, its ``se``, the limits ``lower`` and ``upper``, and
+            ``p`` for a value of 0. A positive parameter has its interval on the log scale, and
+            no p-value.
         """
-        estimate, z = self.params.to_numpy(), normal_quantile(level)
-        se = np.sqrt(np.diag(self._uncertainty.covariance).clip(0))
+        estimate = self._estimates.values
+        is_bounded = self._is_bounded
+        se = np.sqrt(np.diag(self._estimates.covariance).clip(0))
         se[self._names.isin(list(self.fixed))] = np.nan
+        margin = normal_quantile(level) * se
         with np.errstate(all="ignore"):
-            factor = np.exp(z * se / estimate)
-            lower = np.where(self._bounded, estimate / factor, estimate - z * se)
-            upper = np.where(self._bounded, estimate * factor, estimate + z * se)
-            p = [math.erfc(abs(x) / math.sqrt(2)) for x in estimate / se]
-        columns = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
-        return pd.DataFrame(columns | {"p": np.where(self._bounded, np.nan, p)}, self._names)
+            factor = np.exp(margin / estimate)
+            p = [math.erfc(abs(z) / math.sqrt(2)) for z in estimate / se]
+            columns = {
+                "estimate": estimate,
+                "se": se,
+                "lower": np.where(is_bounded, estimate / factor, estimate - margin),
+                "upper": np.where(is_bounded, estimate * factor, estimate + margin),
+                "p": np.where(is_bounded, np.nan, p),
+            }
+        return pd.DataFrame(columns, self._names)
 
-    def wald(
-        self, *hypotheses: str | Sequence[str] | Mapping[str, float], value: float = 0.0
-    ) -> Test:
+    def wald(self, *hypotheses: Hypothesis, value: float = 0.0) -> Test:
         """Test jointly that parameters, or sums of them, equal `value`.
 
-        Each hypothesis is a name, a list of names, or weights by name: ``{"a": 1, "b": -1}``
-        tests that a equals b.
+        Parameters
+        ----------
+        *hypotheses
+            Each is a name, a list of names, or weights by name: ``{"a": 1, "b": -1}`` tests that
+            a equals b.
+        value
+            What each is under the null hypothesis.
+
+        Returns
+        -------
+        Test
+            The chi-squared ``statistic``, its ``df`` and ``p``.
         """
-        rows: list[Mapping[str, float]] = []
-        for x in hypotheses:
-            rows += (
-                [x]
-                if isinstance(x, Mapping)
-                else [{y: 1} for y in ([x] if isinstance(x, str) else x)]
-            )
-        contrasts = pd.DataFrame(rows, dtype=float).fillna(0)
-        used = list(contrasts.columns)
-        self.mixture.naming.check(dict.fromkeys(used, 1.0))
-        gaps = contrasts.to_numpy() @ self.params[used].to_numpy() - value
-        spread = (contrasts @ self.vcov.loc[used, used] @ contrasts.T).to_numpy()
-        sizes = np.sqrt(np.diag(spread))
-        if not used or not (sizes > 0).all():
-            raise ModelError(f"A Wald test needs standard errors, and there are none for {used}.")
-        spread = spread / np.outer(sizes, sizes)
-        statistic = gaps / sizes @ np.linalg.pinv(spread, 1e-10) @ (gaps / sizes)
-        return Test.of(statistic, np.linalg.matrix_rank(spread, 1e-10))
+        contrasts = contrasts_of(hypotheses)
+        self.mixture.naming.check(dict.fromkeys(contrasts.columns, 1.0))
+        return wald_test(contrasts, value, self.params, self.vcov)
 
     def headline(self) -> list[str]:
         criteria = f"Log-likelihood {self.loglik:.3f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
@@ -239,7 +253,8 @@ class Fit(Result):
                 f"The likelihood is flat in {loose}: the data do not identify this, or it has run "
                 "off to a boundary. Simplify that part of the model, or fix its value."
             )
-        if (higher := self.starts["loglik"].max() - self.loglik) > 0.1:
+        higher = self.starts["loglik"].max() - self.loglik
+        if higher > CLEARLY_HIGHER:
             problems.append(
                 f"A start climbed {higher:.1f} higher without converging, so the likelihood may "
                 "have no maximum, as when a class or a variance collapses. See fit.starts."
@@ -249,34 +264,51 @@ class Fit(Result):
     def _remarks(self) -> list[str]:
         if not self.converged or not len(self.starts):
             return []
-        notes = [self._rival_note(rival) for rival in self.rivals]
-        if (at_zero := self._uncertainty.at_zero).any():
-            names = first_few(self._names[at_zero], 20)
-            notes.append(
-                f"On the boundary, at 0: {names}. Other standard errors take that as given."
-            )
-        covariance = self._natural[2].get("random", np.zeros((0, 0)))
-        varying = ~at_zero[self._names.str.startswith("random.var")]
-        kept = np.r_[np.ones(len(covariance) - len(varying), bool), varying]
-        sizes = np.sqrt(np.diag(covariance))[kept]
-        correlation = covariance[np.ix_(kept, kept)] / np.outer(sizes, sizes)
-        if (rank := (np.linalg.eigvalsh(correlation) > 1e-6).sum()) < len(correlation):
-            notes.append(
-                f"On the boundary: the random effects' covariance has rank {rank}, not "
-                f"{len(covariance)}. Standard errors take that as given; fewer effects may do."
-            )
+        remarks = []
+        for rival in self.rivals:
+            theirs = pd.Series(self.mixture.unpack(rival.theta))
+            unbounded = self.summary()[~self._is_bounded]
+            remarks.append(rival_remark(unbounded, self.loglik, theirs, rival.loglik))
+        random_covariance = self.mixture.describe(self.theta)[2].get("random", np.zeros((0, 0)))
+        is_at_zero = pd.Series(self._estimates.at_zero, self._names)
+        remarks += boundary_remarks(is_at_zero, random_covariance)
         if np.isnan(self.effective_parameters):
-            notes.append("It was saved without the design effect of its weights. Refit it for AIC.")
-        return notes
+            remarks.append(
+                "It was saved without the design effect of its weights. Refit it for AIC."
+            )
+        return remarks
 
-    def _rival_note(self, rival: Rival) -> str:
-        theirs, ours = self.mixture.describe(rival.theta)[0], self.summary()
-        gaps = (abs(theirs - ours["estimate"]) / ours["se"]).where(~self._bounded).nlargest(3)
-        changes = [
-            f"{name} {theirs[self._names.get_loc(name)]:.3g} (here {ours['estimate'][name]:.3g})"
-            for name in gaps.index
-        ]
-        return (
-            f"A rival mode lies {self.loglik - rival.loglik:.2f} lower, at {rival.loglik:.3f}, "
-            f"with {', '.join(changes)}. The intervals above do not allow for it."
+    def _saved(self, scale: CurrentScale) -> Mapping[str, object]:
+        optimum = Optimum(
+            theta=self.theta,
+            covariance_root=self.covariance_root,
+            flat_directions=self.flat_directions,
+            flat_edges=self.flat_edges,
+            rival_thetas=[rival.theta for rival in self.rivals],
         )
+        return {name: getattr(self, name) for name in SAVED_AS_THEY_ARE} | {
+            "optimum": SavedOptimum.of(scale, optimum, self._estimates),
+            "rival_logliks": [rival.loglik for rival in self.rivals],
+        }
+
+    @classmethod
+    def _restored(cls, scale: CurrentScale, content: Fields) -> Self:
+        saved: SavedOptimum = content["optimum"]
+        optimum = saved.restored(scale)
+        covariance = optimum.covariance_root @ optimum.covariance_root.T
+        fit = cls(
+            mixture=scale.mixture,
+            cohort=None,
+            theta=optimum.theta,
+            theta_covariance=covariance * np.nan if content["failure"] else covariance,
+            flat_directions=optimum.flat_directions,
+            rivals=tuple(map(Rival, optimum.rival_thetas, content["rival_logliks"])),
+            **{name: content[name] for name in SAVED_AS_THEY_ARE},
+        )
+        # The file knows these cached properties better: to the last digit, and without the data.
+        vars(fit).update(
+            _estimates=saved.estimates.reordered(scale.own_order),
+            covariance_root=optimum.covariance_root,
+            flat_edges=optimum.flat_edges,
+        )
+        return fit

@@ -56,12 +56,23 @@ class Sample:
     ) -> "Sample":
         """Summarise the part of a cohort that a model describes.
 
-        `class_probabilities` are ``[subject, class]``, at the estimates.
+        Parameters
+        ----------
+        mixture, cohort
+            The model and its training data.
+        class_probabilities
+            ``[subject, class]``, at the estimates.
+
+        Returns
+        -------
+        Sample
         """
         markers = list(mixture.model.links)
         scores = cohort.scores(markers)
-        n_events, times = {}, [scores.time]
-        outcome, events = mixture.columns.outcome, cohort.events
+        n_events = {}
+        times = [scores.time]
+        outcome = mixture.columns.outcome
+        events = cohort.events
         if outcome is not None and events is not None:
             episodes = outcome.episodes(events)
             n_events = {name: int(episodes[name].happened.sum()) for name in outcome.transitions}
@@ -88,7 +99,19 @@ class Sample:
         )
 
     def is_of(self, mixture: Mixture, cohort: Cohort) -> bool:
-        """Whether a cohort has these scores, events, weights and covariates."""
+        """Whether a cohort has these scores, events, weights and covariates.
+
+        Parameters
+        ----------
+        mixture
+            The model, which says which of them count.
+        cohort
+            The data in question.
+
+        Returns
+        -------
+        bool
+        """
         scores = cohort.scores(list(mixture.model.links))
         covariates = _covariate_hashes(mixture, cohort, scores)
         # Format 1 left sampling weights unscaled, as counts are.
@@ -99,11 +122,27 @@ class Sample:
         return False
 
     def weighted_alike(self, cohort: Cohort) -> Cohort:
-        """The cohort, with its weights taken as counts if they were here."""
+        """The cohort, with its weights taken as counts if they were here.
+
+        Parameters
+        ----------
+        cohort
+            Any cohort.
+
+        Returns
+        -------
+        Cohort
+        """
         return cohort.as_counts() if self.weighting == "counts" else cohort
 
     def describe(self) -> list[str]:
-        """The counts, in words."""
+        """The counts, in words.
+
+        Returns
+        -------
+        list of str
+            The lines that a result prints.
+        """
         counts = [f"{self.n_subjects:,} subjects"]
         counts += [f"{n:,} scores of {name}" for name, n in self.n_scores.items()]
         counts += [f"{n:,} {name.replace('_', ' ')}" for name, n in self.n_events.items()]

@@ -11,9 +11,11 @@ from jmjax.data.cohort import Cohort, Scores
 from jmjax.data.columns import distinct, meaning, numbers
 from jmjax.models.mixture import Mixture
 
-HEALTHY, ILL = "healthy", "ill"
+HEALTHY = "healthy"
+ILL = "ill"
 HALF_A_SUBJECT = 0.5  # a class has seen what this many of its members are expected to reach
 FEWEST_MEMBERS = 3  # the ranges of a smaller class would give its members' rows away
+DIGITS_OF_WIDTH = 4  # to which the ends of a range are rounded
 NOTHING = Range(np.inf, -np.inf)
 
 
@@ -40,13 +42,27 @@ class Seen:
 
     @classmethod
     def of(cls, mixture: Mixture, cohort: Cohort, scores: Scores, members: np.ndarray) -> "Seen":
-        """The ranges of a group, given each subject's probability of being one of its members."""
-        values, categories, visits, at_risk = {}, {}, {}, {}
+        """The ranges of a group of subjects.
+
+        Parameters
+        ----------
+        mixture, cohort, scores
+            The model, its training data, and their scores of its markers.
+        members
+            Each subject's probability of being in the group.
+
+        Returns
+        -------
+        Seen
+        """
+        values = {}
+        visits = {}
         for number, marker in enumerate(mixture.model.links):
             own = scores.marker == number
             values[marker] = _range(scores.value[own], scores.subject[own], members)
             visits[marker] = _range(scores.time[own], scores.subject[own], members)
 
+        categories = {}
         for name in sorted(mixture.covariates):
             column, subject = cohort.as_modelled(name, scores)
             if name in mixture.numeric_covariates:
@@ -54,8 +70,10 @@ class Seen:
             else:
                 categories[name] = _categories(column, subject, members)
 
-        if mixture.exits and cohort.events is not None:
-            events, everyone = cohort.events, np.arange(len(cohort))
+        at_risk = {}
+        events = cohort.events
+        if mixture.exits and events is not None:
+            everyone = np.arange(len(cohort))
             followed = np.r_[mixture.entry_times(events.entry), events.left]
             at_risk[HEALTHY] = _range(followed, np.r_[everyone, everyone], members)
             ill = np.flatnonzero(events.cause == 1)
@@ -65,7 +83,18 @@ class Seen:
         return cls(values, categories, visits, at_risk)
 
     def excludes(self, name: str, column: pd.Series) -> np.ndarray:
-        """Where a marker's or a covariate's values are ones that were not seen."""
+        """Where a marker's or a covariate's values are ones that were not seen.
+
+        Parameters
+        ----------
+        name, column
+            The marker or covariate, and its values.
+
+        Returns
+        -------
+        numpy.ndarray
+            True or false for each row. A missing value is false.
+        """
         places, cells = distinct(column)
         if name in self.categories:
             unseen = np.array([meaning(cell) not in self.categories[name] for cell in cells], bool)
@@ -91,8 +120,9 @@ def _range(values: np.ndarray, subject: np.ndarray, members: np.ndarray) -> Rang
     high = _highest(values, subject, members)
     if not low < high:
         return Range(low, high) if low == high else NOTHING
-    digits = 4 - math.floor(math.log10(high - low))
-    rounded_low, rounded_high = round(low, digits), round(high, digits)
+    digits = DIGITS_OF_WIDTH - math.floor(math.log10(high - low))
+    rounded_low = round(low, digits)
+    rounded_high = round(high, digits)
     step = 10.0**-digits
     return Range(
         rounded_low - step * (rounded_low > low), rounded_high + step * (rounded_high < high)

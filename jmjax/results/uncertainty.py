@@ -1,6 +1,6 @@
 """How sure a fit's estimates are, where the curvature at the maximum does not say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +15,10 @@ HALVINGS = 8
 
 
 @dataclass(frozen=True)
-class Uncertainty:
-    """The natural parameters' covariance, and which of them have none, and why."""
+class Estimates:
+    """The natural parameters, their covariance, and which of them have none, and why."""
 
+    values: np.ndarray
     covariance: np.ndarray
     at_zero: np.ndarray
     unidentified: np.ndarray
@@ -30,10 +31,27 @@ class Uncertainty:
         jacobian: np.ndarray,
         theta_covariance: np.ndarray,
         flat_directions: np.ndarray,
-        is_free: np.ndarray,
-        is_square: np.ndarray,
-    ) -> "Uncertainty":
-        """By the delta method, from theta's covariance in the directions that are not flat."""
+        constraints: Mapping[str, str],
+        fixed: Mapping[str, float],
+    ) -> "Estimates":
+        """By the delta method, from theta's covariance in the directions that are not flat.
+
+        Parameters
+        ----------
+        values, jacobian
+            The natural parameters at the optimum, and their slopes in theta.
+        theta_covariance, flat_directions, fixed
+            As in `Fit`.
+        constraints
+            Each parameter's range, by name and in order.
+
+        Returns
+        -------
+        Estimates
+            With a covariance of NaN for those that are at zero or unidentified.
+        """
+        is_free = np.array([name not in fixed for name in constraints])
+        is_square = np.array([kind == "nonnegative" for kind in constraints.values()])
         covariance = jacobian @ theta_covariance @ jacobian.T * np.outer(is_free, is_free)
         firm_variance = np.diag(covariance)
         flat_variance = ((jacobian @ flat_directions) ** 2).sum(axis=1) / FLAT
@@ -45,7 +63,23 @@ class Uncertainty:
             unidentified |= is_free & ~np.isfinite(usual_size)
         covariance[at_zero | unidentified] = np.nan
         covariance[:, at_zero | unidentified] = np.nan
-        return cls(covariance, at_zero, unidentified)
+        exact = [fixed.get(name, value) for name, value in zip(constraints, values, strict=True)]
+        return cls(np.array(exact), covariance, at_zero, unidentified)
+
+    def reordered(self, order: np.ndarray) -> "Estimates":
+        """The same, with the parameters taken in this order."""
+        return Estimates(
+            values=self.values[order],
+            covariance=self.covariance[np.ix_(order, order)],
+            at_zero=self.at_zero[order],
+            unidentified=self.unidentified[order],
+        )
+
+
+def root_of(covariance: np.ndarray) -> np.ndarray:
+    """A square R for which ``R @ R.T`` is the covariance; 0 for a covariance of NaN."""
+    variances, directions = np.linalg.eigh(np.nan_to_num(covariance))
+    return directions * np.sqrt(variances.clip(0))
 
 
 def flat_edges(
@@ -54,8 +88,20 @@ def flat_edges(
     """Steps along the flat directions to where the data start to object.
 
     A parameter that has run off, such as the log hazard ratio of a group with no events, is
-    bounded on its other side. Returns ``[quantile, step, theta]``: the steps at which the
-    log-likelihood has fallen by half the square of each of `EDGE_QUANTILES`.
+    bounded on its other side.
+
+    Parameters
+    ----------
+    loglik
+        The log-likelihood, as a function of theta.
+    theta, flat_directions
+        As in `Fit`.
+
+    Returns
+    -------
+    numpy.ndarray
+        ``[quantile, step, theta]``: the steps at which the log-likelihood has fallen by half the
+        square of each of `EDGE_QUANTILES`.
     """
     top = loglik(theta)
 
@@ -63,12 +109,17 @@ def flat_edges(
         def is_within(distance: float) -> bool:
             return bool(loglik(theta + distance * direction) > top - quantile**2 / 2)
 
-        near, far = 0.0, 1.0
+        near = 0.0
+        far = 1.0
         while far <= FARTHEST and is_within(far):
-            near, far = far, 2 * far
+            near = far
+            far = 2 * far
         for _ in range(HALVINGS if far <= FARTHEST else 0):
             middle = (near + far) / 2
-            near, far = (middle, far) if is_within(middle) else (near, middle)
+            if is_within(middle):
+                near = middle
+            else:
+                far = middle
         return near * direction
 
     both_ways = np.vstack([flat_directions.T, -flat_directions.T])
@@ -96,5 +147,5 @@ def steps_off_zero(mixture: Mixture, theta: np.ndarray, covariance: np.ndarray) 
         for row, root in zip(matrix, offset + matrix @ theta, strict=True):
             se = np.sqrt(max(row @ covariance @ row, 0))
             if abs(root) < 2 * AT_ZERO * min(se, np.linalg.norm(row)):
-                steps.append(covariance @ row / se)
+                steps.append(np.copysign(1, root) * covariance @ row / se)
     return np.unique(np.reshape(steps, (-1, len(theta))), axis=0)  # classes may share a rate

@@ -12,7 +12,7 @@ import pytest
 import jmjax as jm
 from jmjax.data.allowed_formulas import not_allowed
 from jmjax.data.formulas import Design, columns_of, has_intercept
-from jmjax.data.formulas_v1 import upgraded, upgraded_formula
+from jmjax.results.saving.version1.formulas import upgraded, upgraded_formula
 from tests.data.test_formulas_as_in_r import AGE, CLOSED_FORMS, NEW, TABLE, learn, source
 
 # One design a line as jmjax 0.1.0 learnt it on TABLE, with its matrix on NEW.

@@ -4,16 +4,21 @@ import ast
 import copy
 import math
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jmjax.data.formulas import Design
 from jmjax.data.terms import tree
 from jmjax.data.terms.expansion import parse
 from jmjax.data.terms.functions import COMPARISONS, LEARNING
-from jmjax.data.terms.levels import places_among
+from jmjax.data.terms.levels import Level, places_among
 from jmjax.data.terms.tree import LARGEST_WHOLE, Call, Column, Constant, Node, walk, written
 from jmjax.errors import FileError, InputError
+
+if TYPE_CHECKING:
+    from formulaic import SimpleFormula
+    from formulaic.parser.types import Factor
 
 _LONGEST = 5000
 _MOST_PRODUCTS = 50_000
@@ -57,35 +62,41 @@ def upgraded(design: Design) -> Design:
 
     Nothing is evaluated. The result is still to be checked by `not_allowed`.
     """
-    try:
-        return _Rewrite(design).result()
-    except Exception as error:  # formulaic's parser lets Python's own errors through
-        raise FileError(
-            f"The formula {design.formula!r} is not one that a saved model may hold: {error}"
-        ) from None
+    return _Rewrite(design).result()
 
 
 def upgraded_formula(formula: str) -> str:
-    """A formula of a model's description, written so that it has the terms that it had."""
-    rewritten = upgraded(Design(formula, (), {}, {}, {})).formula
+    """A formula of a model's description, in its own words wherever they still mean the same."""
+    rewritten = _Description(Design(formula, (), {}, {}, {})).result().formula
+    return formula if _are_alike(formula, rewritten) else rewritten
+
+
+def _are_alike(formula: str, other: str) -> bool:
     try:
-        return formula if parse(formula) == parse(rewritten) else rewritten
+        return parse(formula) == parse(other)
     except InputError:
-        return rewritten
+        return False
 
 
 class _Rewrite:
+    """A design that gives exactly the old numbers, even where they are not defined."""
+
     def __init__(self, design: Design) -> None:
         self.old = design
-        self.state: dict[str, Any] = {}
-        self.categories: dict[str, Any] = {}
+        self.state: dict[str, object] = {}
+        self.categories: dict[str, list[Level]] = {}
 
     def result(self) -> Design:
-        terms = [self.term(term.factors) for term in _terms(self.old.formula)]
+        try:
+            terms = [self.term(term.factors) for term in _terms(self.old.formula)]
+        except Exception as error:  # formulaic's parser lets Python's own errors through
+            raise FileError(
+                f"The formula {self.old.formula!r} is not one that a saved model may hold: {error}"
+            ) from None
         formula = " + ".join(terms if "1" in terms else ["0", *terms])
         return Design(formula, self.old.names, self.old.levels, self.state, self.categories)
 
-    def term(self, factors: Any) -> str:
+    def term(self, factors: Iterable["Factor"]) -> str:
         variables = [x for x in factors if x.eval_method.value != "literal"]
         multiple = math.prod(float(x.expr) for x in factors if x not in variables)
         nodes = [self.factor(variable) for variable in variables]
@@ -93,9 +104,16 @@ class _Rewrite:
             if self.old.categories:
                 raise ValueError("it multiplies a term by a number, beside a category")
             nodes[0] = Call("I", (Call("*", (Constant(multiple), nodes[0])),))
-        return ":".join(map(written, nodes)) or "1"
+        return ":".join(map(self.text, variables, nodes)) or "1"
 
-    def factor(self, factor: Any) -> Node:
+    def text(self, factor: "Factor", node: Node) -> str:
+        return written(node)
+
+    def needs_numpy(self, operands: Iterable[Node]) -> bool:
+        """Whether a function or comparison of these must be NumPy's, as it was."""
+        return True
+
+    def factor(self, factor: "Factor") -> Node:
         node: Node = Column(factor.expr)
         if factor.eval_method.value == "python":
             marked = re.sub(
@@ -140,7 +158,7 @@ class _Rewrite:
         keywords = {str(keyword.arg): self.node(keyword.value) for keyword in old.keywords}
         if function == "exp10":
             return Call("^", (*arguments, Constant(10)))
-        if function in _NUMPY_OWN:
+        if function in _NUMPY_OWN and self.needs_numpy(arguments):
             function = f"np.{function}"
         if function == "C" and arguments[1:] and isinstance(arguments[1], Column):
             arguments[1] = Call(arguments[1].name)
@@ -160,7 +178,8 @@ class _Rewrite:
         for one, other in ((left, right), (right, left)):
             if isinstance(other, Constant) and self.only_resembles(one, other.value):
                 return Call(sign, (one, Constant(math.inf)))
-        if always_defined or any(isinstance(getattr(x, "value", 0), str) for x in (left, right)):
+        of_text = any(isinstance(getattr(x, "value", 0), str) for x in (left, right))
+        if always_defined or of_text or not self.needs_numpy((left, right)):
             return Call(sign, (left, right))
         return Call(f"np.{COMPARISONS[sign].__name__}", (left, right))
 
@@ -172,6 +191,16 @@ class _Rewrite:
             return isinstance(value, str)
         levels = self.old.levels[column.name]
         return value not in levels and places_among([value], levels)[0] >= 0
+
+
+class _Description(_Rewrite):
+    """A formula to fit again, whose terms should keep their names."""
+
+    def text(self, factor: "Factor", node: Node) -> str:
+        return factor.expr if _are_alike(factor.expr, written(node)) else written(node)
+
+    def needs_numpy(self, operands: Iterable[Node]) -> bool:
+        return any(_kind(operand) is _Kind.CONDITION for operand in operands)
 
 
 def _unary(sign: str, operand: Node) -> Node:
@@ -201,7 +230,7 @@ def _kind(node: Node) -> _Kind:
     tests = [f"np.{comparison.__name__}" for comparison in COMPARISONS.values()]
     if node.function in (*COMPARISONS, *tests, "&", "|", "!", "np.isin", "as.logical"):
         return _Kind.CONDITION
-    keeps_type = node.function in ("I", "np.where", "np.abs", "np.maximum", "np.minimum")
+    keeps_type = node.function in ("I", "abs", "np.where", "np.abs", "np.maximum", "np.minimum")
     if not keeps_type and node.function not in ("+", "-", "*", "^", "//", "%", "bitwAnd", "bitwOr"):
         return _Kind.OTHER
     kinds = set(map(_kind, node.arguments[node.function == "np.where" :]))
@@ -224,7 +253,7 @@ def _state_key(call: ast.Call) -> str:
     return ast.unparse(Identifiers().visit(copy.deepcopy(call)))
 
 
-def _terms(formula: str) -> Any:
+def _terms(formula: str) -> "SimpleFormula":
     """The terms as formulaic reads them, once it is known that reading is quick and harmless."""
     from formulaic import Formula, SimpleFormula
     from formulaic.parser import DefaultFormulaParser
@@ -243,14 +272,17 @@ def _terms(formula: str) -> Any:
     return terms
 
 
-def _most_terms(node: Any) -> float:
+def _most_terms(node: object) -> float:
     """A bound on the terms that formulaic makes of a part of its tree. Too many are refused."""
-    if not hasattr(node, "operator"):
+    from formulaic.parser.types import ASTNode
+
+    if not isinstance(node, ASTNode):
         return 1
-    sizes = [_most_terms(operand) for operand in node.args]
+    operands = list(node.args)
+    sizes = [_most_terms(operand) for operand in operands]
     size = sum(sizes)
     if node.operator.symbol in ("**", "^"):
-        size = max(sizes[0], 2.0) ** float(node.args[1].token)
+        size = max(sizes[0], 2.0) ** float(operands[1].token)
     elif node.operator.symbol in ("*", ":"):
         size = math.prod(sizes) + size * (node.operator.symbol == "*")
     if size > _MOST_PRODUCTS:
