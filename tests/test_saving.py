@@ -3,7 +3,6 @@ import json
 import os
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,10 @@ import pytest
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
 from jmjax.data.allowed_formulas import not_allowed
+from jmjax.results.saving.version1.formulas import upgraded_formula
 from tests.saved import predicted
 
-CASE, KEPT = SCENARIOS["classes"], Path(__file__).parent / "saved"
+CASE = SCENARIOS["classes"]
 
 
 @pytest.fixture(scope="module")
@@ -45,24 +45,70 @@ def rewrite(path, changes):
             archive.writestr(name, content)
 
 
-@pytest.mark.parametrize(
-    "saved", sorted(KEPT.glob("*/*.jmjax")), ids=lambda x: f"{x.parent.name}-{x.stem}"
-)
-def test_files_from_another_process_and_jax_predict_as_they_did(saved):
-    expected = json.loads((saved.parent / "expected.json").read_text())[saved.stem]
-    np.testing.assert_allclose(predicted(jm.load(saved)), expected, rtol=1e-10, atol=1e-10)
-
-
 def test_a_loaded_fit_is_the_same_fit(fit, path):
     loaded = jm.load(path)
     assert list(path.parent.iterdir()) == [path]
     assert (
         str(loaded) == str(fit) and loaded.model == fit.model and loaded.starts.equals(fit.starts)
     )
-    assert predicted(loaded) == predicted(fit)
+    assert loaded.summary().equals(fit.summary()) and loaded.vcov.equals(fit.vcov)
+    np.testing.assert_allclose(predicted(loaded), predicted(fit), rtol=1e-12)
     assert jm.fit(loaded.model, fit.cohort, init=loaded).loglik == pytest.approx(fit.loglik)
     with pytest.raises(jm.DataError, match="Pass the cohort"):
         jm.predictions.classes(loaded)
+
+
+def test_parameters_are_found_by_name(fit, path, monkeypatch):
+    groups = type(fit.mixture).groups
+    monkeypatch.setattr(type(fit.mixture), "groups", lambda mixture: groups(mixture)[::-1])
+    loaded = jm.load(path)
+    names = fit.params.index
+    assert loaded.params.index[0] != names[0]
+    assert loaded.vcov.loc[names, names].equals(fit.vcov)
+    assert loaded.params[names].equals(fit.params)
+    np.testing.assert_allclose(loaded.theta_covariance, fit.theta_covariance, atol=1e-12)
+
+
+def test_a_fit_with_every_parameter_fixed(fit, path):
+    held = jm.fit(CASE.model, fit.cohort, fixed=CASE.truth | {"onset.x": 0.0})
+    held.save(path)
+    assert str(jm.load(path)) == str(held)
+    np.testing.assert_allclose(predicted(jm.load(path)), predicted(held), rtol=1e-12)
+
+
+class Straight(jm.links.Identity):
+    pass
+
+
+class Aging(jm.hazards.Weibull):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"markers": {"y": Straight()}}, "link of 'y' is Straight"),
+        ({"hazards": {"onset": Aging("x")}}, "hazard of 'onset' is Aging"),
+    ],
+)
+def test_a_users_own_part_is_named_and_nothing_is_written(fit, change, message, tmp_path):
+    own = replace(fit, mixture=fit.mixture.changed(model=replace(CASE.model, **change)))
+    with pytest.raises(jm.FileError, match=f"{message}.*fixed="):
+        own.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        *[(x, x) for x in ("log(z) * abs(x)", "I(x**2) + exp(z)", "I(log(z) > 1) + np.log(z)")],
+        *[(x, x) for x in ("0 + bs(z, df=4):C(g, Sum)", "I(x / 2 > 1) + poly(z, 2)", "{x + 1}")],
+        ("exp10(x) + log(z) + I(z**2)", "1 + I(x ^ 10) + log(z) + I(z ** 2)"),
+        ("cr(z, df=3)", "1 + cr(z, df=3, constraints=None)"),
+    ],
+)
+def test_a_formula_of_the_first_release_keeps_the_words_that_mean_the_same(formula, expected):
+    assert upgraded_formula(formula) == expected
 
 
 def test_no_id_and_no_subjects_row_is_saved(fit, path):

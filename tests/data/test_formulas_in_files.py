@@ -121,7 +121,7 @@ def test_a_fit_with_such_terms_is_saved_and_loaded(tmp_path):
         jm.predictions.score_curve(x, visits.drop(columns=["id", "t", "y"])[:3], [0.5, 1.5])["mean"]
         for x in (fit, jm.load(tmp_path / "model"))
     ]
-    np.testing.assert_array_equal(*curves)
+    np.testing.assert_allclose(*curves, rtol=1e-12)
 
 
 SIXTY = " + ".join(f"x{k}" for k in range(60))

@@ -73,9 +73,22 @@ def upgraded_formula(formula: str) -> str:
 
 def _are_alike(formula: str, other: str) -> bool:
     try:
-        return parse(formula) == parse(other)
+        return _meaning(formula) == _meaning(other)
     except InputError:
         return False
+
+
+def _meaning(formula: str) -> tuple[bool, list[list[str]]]:
+    """Whether there is an intercept, and each term's factors, with ``I(x)`` as ``{x}``."""
+
+    def bare(node: Node) -> str:
+        match node:
+            case Call("I", (inside,)):
+                return written(inside)
+        return written(node)
+
+    parsed = parse(formula)
+    return parsed.intercept, [[bare(factor.node) for factor in term] for term in parsed.terms]
 
 
 class _Rewrite:
@@ -197,7 +210,10 @@ class _Description(_Rewrite):
     """A formula to fit again, whose terms should keep their names."""
 
     def text(self, factor: "Factor", node: Node) -> str:
-        return factor.expr if _are_alike(factor.expr, written(node)) else written(node)
+        for own_words in (factor.expr, f"{{{factor.expr}}}"):
+            if _are_alike(own_words, written(node)):
+                return own_words
+        return written(node)
 
     def needs_numpy(self, operands: Iterable[Node]) -> bool:
         return any(_kind(operand) is _Kind.CONDITION for operand in operands)
