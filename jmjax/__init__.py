@@ -2,6 +2,7 @@
 
 from jmjax import checks, datasets, hazards, links, metrics, plot, predictions
 from jmjax.bayes import Posterior, sample, sample_prior
+from jmjax.comparison import compare
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import IllnessDeath, RightCensored
 from jmjax.data.reading import read_table
@@ -11,7 +12,7 @@ from jmjax.log_likelihood import Likelihood, likelihood
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.latent_class import Knot, LatentClassModel
 from jmjax.report import write_report
-from jmjax.results.comparison import compare, likelihood_ratio_test
+from jmjax.results.comparison import likelihood_ratio_test
 from jmjax.results.fit import Fit
 from jmjax.results.saving.loading import load
 from jmjax.simulation import simulate

@@ -11,7 +11,8 @@ import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
 from jmjax.data.allowed_formulas import not_allowed
 from jmjax.results.saving.version1.formulas import upgraded_formula
-from tests.saved import predicted
+from tests.saved import predicted, risks
+from tests.saved.cases import cohort_of
 
 CASE = SCENARIOS["classes"]
 
@@ -74,6 +75,40 @@ def test_a_fit_with_every_parameter_fixed(fit, path):
     held.save(path)
     assert str(jm.load(path)) == str(held)
     np.testing.assert_allclose(predicted(jm.load(path)), predicted(held), rtol=1e-12)
+
+
+def test_draws_about_a_fit_are_the_same_draws_after_loading(fit, path):
+    variance = "random.var(intercept)"
+    slopes = fit.mixture.describe(fit.theta)[1][fit.params.index.get_loc(variance)]
+    own = np.abs(slopes).argmax()
+    # The same model, on the other side of the variance's root.
+    theta, signs = fit.theta.copy(), np.ones(len(fit.theta))
+    theta[own] -= 4 * fit.params[variance] / slopes[own]
+    signs[own] = -1
+    covariance = fit.theta_covariance * np.outer(signs, signs)
+    mirrored = replace(fit, theta=theta, theta_covariance=covariance)
+    np.testing.assert_allclose(mirrored.params, fit.params)
+    mirrored.save(path)
+    normal = np.random.default_rng(0).normal(size=len(theta))
+    before, after = (
+        x.mixture.unpack(x.theta + x.covariance_root @ normal) for x in (mirrored, jm.load(path))
+    )
+    assert after == pytest.approx(before, rel=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::jmjax.FitWarning")
+def test_a_weighted_run_whose_baseline_is_beyond_a_float(path):
+    cohort = cohort_of("classes", 200, weights="copies")
+    model = jm.LatentClassModel(hazards={"onset": jm.hazards.Piecewise("year", knots=3)})
+    posterior = jm.sample(model, cohort, draws=50, chains=2, warmup=50)
+    assert (posterior.draws["onset.rate1"] == 0).any()
+    posterior.save(path)
+    loaded = jm.load(path)
+    assert str(loaded) == str(posterior) and loaded.draws.equals(posterior.draws)
+    np.testing.assert_allclose(risks(loaded), risks(posterior), rtol=1e-8)
+    np.testing.assert_allclose(loaded.pointwise_loglik(cohort), posterior.pointwise_loglik())
+    longer = [x.extend(25, cohort) for x in (loaded, posterior)]
+    np.testing.assert_allclose(*map(risks, longer), rtol=1e-8)
 
 
 class Straight(jm.links.Identity):

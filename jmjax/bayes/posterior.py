@@ -1,28 +1,33 @@
 """The result of sampling."""
 
-import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jmjax.bayes.chains import MOST_DEPTH, Chain
-from jmjax.bayes.named import natural_draws
-from jmjax.bayes.positions import Kind
+from jmjax.bayes.chains import MOST_DEPTH
+from jmjax.bayes.distributions import Priors
+from jmjax.bayes.extending import extend
+from jmjax.bayes.sampled import Sampled
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
 from jmjax.numerics.compiling import numerical
-from jmjax.results.base import Result, normal_quantile
+from jmjax.results.base import normal_quantile
 
-GOOD_R_HAT, BAD_R_HAT, ENOUGH_DRAWS = 1.01, 1.05, 400
+GOOD_R_HAT = 1.01
+BAD_R_HAT = 1.05
+ENOUGH_DRAWS = 400
 MANY_DIVERGENCES = 0.01
 MANY_SWITCHES = 0.05
+MANY_CUT_PATHS = 0.05
+LARGE_QUADRATURE_ERROR = 0.1  # in log-likelihood
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Posterior(Result):
+class Posterior(Sampled, saved_as="Posterior"):
     """Draws from a posterior. Print it for the table and for anything that needs care.
 
     Attributes
@@ -41,49 +46,22 @@ class Posterior(Result):
         With sampling weights, `theta_draws` as the chains made them.
     """
 
-    theta_draws: np.ndarray
-    statistics: dict[str, np.ndarray]
-    diagnostics: pd.DataFrame
-    priors: pd.DataFrame
-    prior_scale: float
-    start_modes: tuple[int, ...]
-    reference: np.ndarray  # the theta whose class labels the draws follow
-    quadrature_error: float
-    chains: tuple[Chain, ...]
-    peaks: np.ndarray | None = None  # ``[mode, theta]``, around which the chains started
-    classes_in_fit: tuple[int, ...] = ()
-    n_switched: int = 0  # the draws in which classes that the priors tell apart changed places
-    position_kinds: dict[str, Kind] = field(default_factory=dict)  # see `positions`
-    unstretched_draws: np.ndarray | None = None
-    distributions: dict[str, Any] | None = field(default=None)  # the user's priors, never saved
-
-    @functools.cached_property
-    @numerical
-    def _natural(self) -> np.ndarray:
-        return natural_draws(self.mixture, self.theta_draws)
-
-    @property
-    def chain_draws(self) -> np.ndarray:
-        """The draws of theta that the chains made, before any stretching."""
-        return self.theta_draws if self.unstretched_draws is None else self.unstretched_draws
-
     @property
     def draws(self) -> pd.DataFrame:
         """The draws on the natural scale, by chain and draw."""
+        n_chains, n_draws, _ = self._shape
         rows = pd.MultiIndex.from_product(
-            map(range, self._natural.shape[:2]), names=["chain", "draw"]
+            [range(n_chains), range(n_draws)], names=["chain", "draw"]
         )
-        return pd.DataFrame(
-            self._natural.reshape(len(rows), -1), rows, self.priors.index, copy=True
-        )
+        values = self._natural.reshape(len(rows), -1)
+        return pd.DataFrame(values, rows, self.priors.index, copy=True)
 
     @property
     def params(self) -> pd.Series:
         """The draw nearest the middle. Unlike the medians, it is sure to be a valid model."""
         draws = self.draws
-        return draws.iloc[((draws.rank(pct=True) - 0.5) ** 2).sum(axis=1).argmin()].rename(
-            "estimate"
-        )
+        distances = ((draws.rank(pct=True) - 0.5) ** 2).sum(axis=1)
+        return draws.iloc[distances.argmin()].rename("estimate")
 
     @property
     def n_divergences(self) -> int:
@@ -93,21 +71,29 @@ class Posterior(Result):
     @property
     def converged(self) -> bool:
         """Whether every R-hat is at most 1.05, and under 1% of the transitions diverged."""
-        few = self.n_divergences < MANY_DIVERGENCES * self.theta_draws[..., 0].size
-        return not self.statistics or bool((self.diagnostics["r_hat"] <= BAD_R_HAT).all() and few)
-
-    def thinned(self, most: int) -> np.ndarray:
-        """Evenly spaced draws of theta from all the chains."""
-        flat = self.theta_draws.reshape(-1, self.theta_draws.shape[-1])
-        return flat[np.linspace(0, len(flat) - 1, min(most, len(flat))).astype(int)]
+        if not self.statistics:
+            return True
+        few_diverged = self.n_divergences < MANY_DIVERGENCES * self._n_draws
+        return bool(few_diverged and (self.diagnostics["r_hat"] <= BAD_R_HAT).all())
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Medians, standard deviations, equal-tailed intervals, R-hat and effective sample sizes.
+        """The table of estimates.
 
-        ``p`` is twice the probability of the less likely sign.
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By parameter: the median as ``estimate``, the standard deviation as ``se``, the
+            equal-tailed limits ``lower`` and ``upper``, and ``p``, twice the probability of the
+            less likely sign. Then ``r_hat``, ``ess_bulk`` and ``ess_tail``, if chains were run.
         """
         normal_quantile(level)
-        draws, positive = self.draws, (self.draws > 0).mean()
+        draws = self.draws
+        positive = (draws > 0).mean()
         signed = [x == "real" for x in self.mixture.naming.constraints.values()]
         table = {
             "estimate": draws.median(),
@@ -119,7 +105,7 @@ class Posterior(Result):
         return pd.DataFrame(table).join(self.diagnostics)
 
     def headline(self) -> list[str]:
-        chains, draws, _ = self.theta_draws.shape
+        chains, draws, _ = self._shape
         replaced = self.priors["prior"][self.priors["prior"] != "default"]
         named = "".join(f"{name} ~ {prior}; " for name, prior in replaced.items())
         priors = f"Priors: {named}{'otherwise ' * bool(named)}the defaults (see .priors)"
@@ -131,7 +117,7 @@ class Posterior(Result):
             f"{'NUTS' if self.converged else 'DID NOT MIX'}: {chains} chains of {draws:,} draws; "
             f"largest R-hat {worst:.3f}, least bulk ESS {self.diagnostics['ess_bulk'].min():.0f}, "
             f"{self.n_divergences} divergences",
-            *([] if self.unstretched_draws is None else [stretched]),
+            *([stretched] if self._is_stretched else []),
             priors,
         ]
 
@@ -139,8 +125,10 @@ class Posterior(Result):
     def problems(self) -> list[str]:
         if not self.statistics:
             return []
-        problems, r_hat = [], self.diagnostics["r_hat"].fillna(np.inf).sort_values(ascending=False)
+        problems = []
+        r_hat = self.diagnostics["r_hat"].fillna(np.inf).sort_values(ascending=False)
         unmixed = first_few(r_hat.index[r_hat > GOOD_R_HAT])
+        scarce = first_few(r_hat.index[self.diagnostics["ess_bulk"][r_hat.index] < ENOUGH_DRAWS])
         if unmixed and len(set(self.start_modes)) > 1:
             problems.append(
                 f"Chains started at {len(set(self.start_modes))} rival modes, and they disagree on "
@@ -152,16 +140,14 @@ class Posterior(Result):
                 f"The chains have not mixed: R-hat is over {GOOD_R_HAT} for {unmixed}. Extend the "
                 "run, or try a longer warmup, tighter priors or a simpler model."
             )
-        elif scarce := first_few(
-            r_hat.index[self.diagnostics["ess_bulk"][r_hat.index] < ENOUGH_DRAWS]
-        ):
+        elif scarce:
             problems.append(f"Bulk ESS is under {ENOUGH_DRAWS} for {scarce}. Extend the run.")
         if self.n_divergences:
             problems.append(
-                f"{self.n_divergences} of {self.theta_draws[..., 0].size:,} transitions diverged, "
+                f"{self.n_divergences} of {self._n_draws:,} transitions diverged, "
                 "so part of the posterior may be missed. Try target_accept=0.95, or tighter priors."
             )
-        if self.quadrature_error > 0.1:
+        if self.quadrature_error > LARGE_QUADRATURE_ERROR:
             problems.append(
                 f"The quadrature is off by up to {self.quadrature_error:.2g} at some draws. Give "
                 "onset.sd and changepoint.sd priors that keep them away from extremes."
@@ -176,7 +162,8 @@ class Posterior(Result):
                 "To suit the priors, the order of the classes differs from the maximum likelihood "
                 f"fit's: {', '.join(pairs)}."
             )
-        if (share := self.n_switched / self.theta_draws[..., 0].size) > MANY_SWITCHES:
+        share = self.n_switched / self._n_draws
+        if share > MANY_SWITCHES:
             notes.append(
                 f"In {share:.0%} of the draws, classes have changed places. They are not "
                 "relabelled, since the priors tell them apart, so each class's estimates blend "
@@ -184,7 +171,8 @@ class Posterior(Result):
             )
         if len(set(self.start_modes)) > 1 and (self.diagnostics["r_hat"] <= GOOD_R_HAT).all():
             notes.append(f"Chains started at {len(set(self.start_modes))} rival modes, and agree.")
-        if (np.asarray(self.statistics.get("n_steps", 0)) >= 2**MOST_DEPTH - 1).mean() > 0.05:
+        is_cut = np.asarray(self.statistics.get("n_steps", 0)) >= 2**MOST_DEPTH - 1
+        if is_cut.mean() > MANY_CUT_PATHS:
             notes.append(
                 "Many paths were cut at the longest allowed, which is valid but mixes slowly."
             )
@@ -194,48 +182,70 @@ class Posterior(Result):
         self,
         draws: int = 1000,
         cohort: Cohort | None = None,
-        priors: dict[str, Any] | None = None,
+        priors: Priors | None = None,
         progress: bool | None = None,
     ) -> "Posterior":
-        """This run with more draws. After loading, give the cohort and any priors again."""
-        from jmjax.bayes.sampling import extend
+        """Go on from where the chains stopped.
 
+        Parameters
+        ----------
+        draws
+            How many more, in each chain.
+        cohort, priors
+            After loading: the run's cohort, and any priors that it was given by name.
+        progress
+            As in `jm.fit`.
+
+        Returns
+        -------
+        Posterior
+            A new one, with the old draws first.
+        """
         return extend(self, draws, cohort, priors, progress)
 
     @numerical
     def pointwise_loglik(self, cohort: Cohort | None = None) -> np.ndarray:
-        """Each subject's log-likelihood, ``[chain, draw, subject]``, before any weight.
+        """Each subject's log-likelihood at each draw, before any weight.
 
-        With sampling weights it is that of the draws before they were stretched.
+        Parameters
+        ----------
+        cohort
+            After loading, the run's cohort.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``[chain, draw, subject]``. With sampling weights, it is at the draws before they were
+            stretched.
         """
-        return np.apply_along_axis(
-            Likelihood(self.mixture, self.own_cohort(cohort)).values, 2, self.chain_draws
-        )
+        likelihood = Likelihood(self.mixture, self.own_cohort(cohort))
+        return np.apply_along_axis(likelihood.values, 2, self.chain_draws)
 
     def to_arviz(self, cohort: Cohort | None = None) -> Any:
         """The draws, the sampler's statistics and each subject's log-likelihood, for ArviZ.
 
-        Parameters that differ by class have a ``class`` dimension, and a / in a name becomes ÷.
-        A loaded posterior has the log-likelihood only if given its `cohort`.
+        Parameters
+        ----------
+        cohort
+            The run's cohort. A loaded posterior has the log-likelihood only if given it.
+
+        Returns
+        -------
+        xarray.DataTree or arviz.InferenceData
+            As the installed ArviZ has it. Parameters that differ by class have a ``class``
+            dimension, and a / in a name becomes ÷.
         """
         arviz = require_arviz()
-        count, variables = self.mixture.n_classes, {}
-        dims: dict[str, list[str]] = {"subject_loglik": ["subject"]}
-        names = self.priors.index.str.replace("/", "÷")  # a slash would be a path in netCDF
-        each = dict(zip(names, np.moveaxis(self._natural, 2, 0), strict=True))
-        for name, values in each.items():
-            stem = name.rpartition("[")[0]
-            by_class = [f"{stem}[{g + 1}]" for g in range(count)]
-            if name in by_class and set(by_class) <= each.keys():
-                variables[stem], dims[stem] = np.stack([each[x] for x in by_class], 2), ["class"]
-            else:
-                variables[name] = values
-        groups: dict[str, Any] = {"posterior" if self.statistics else "prior": variables}
-        coords: dict[str, Any] = {"class": np.arange(1, count + 1)}
+        variables = self._variables()
+        dims = {name: ["class"] for name, values in variables.items() if values.ndim > 2}
+        dims["subject_loglik"] = ["subject"]
+        coords = {"class": np.arange(1, self.mixture.n_classes + 1)}
+        groups = {"posterior" if self.statistics else "prior": variables}
         if self.statistics:
             kinds = {"diverging": bool, "n_steps": int}
             groups["sample_stats"] = {
-                k: x.astype(kinds.get(k, float)) for k, x in self.statistics.items()
+                name: values.astype(kinds.get(name, float))
+                for name, values in self.statistics.items()
             }
             if cohort is not None or self.cohort is not None:
                 groups["log_likelihood"] = {"subject_loglik": self.pointwise_loglik(cohort)}
@@ -244,8 +254,22 @@ class Posterior(Result):
             return arviz.from_dict(**groups, coords=coords, dims=dims)
         return arviz.from_dict(groups, coords=coords, dims=dims)
 
+    def _variables(self) -> dict[str, np.ndarray]:
+        """Each parameter's ``[chain, draw]``, with a last axis for those that every class has."""
+        names = self.priors.index.str.replace("/", "÷")  # a slash would be a path in netCDF
+        each = dict(zip(names, np.moveaxis(self._natural, 2, 0), strict=True))
+        variables = {}
+        for name, values in each.items():
+            stem = name.rpartition("[")[0]
+            by_class = [f"{stem}[{g + 1}]" for g in range(self.mixture.n_classes)]
+            if name in by_class and set(by_class) <= each.keys():
+                variables[stem] = np.stack([each[own] for own in by_class], axis=2)
+            else:
+                variables[name] = values
+        return variables
 
-def require_arviz() -> Any:
+
+def require_arviz() -> ModuleType:
     """ArviZ, or an error that says what to install."""
     try:
         import arviz

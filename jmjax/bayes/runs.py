@@ -1,23 +1,19 @@
 """A run of the sampler: where the chains start, how they warm up, and what is kept."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jmjax.bayes.chains import Chain, Target, advance, log_density_at
-from jmjax.bayes.diagnostics import diagnostics
 from jmjax.bayes.distributions import Priors
+from jmjax.bayes.extending import with_more_draws
 from jmjax.bayes.labels import Labels
-from jmjax.bayes.named import natural_draws
 from jmjax.bayes.peaks import Peak, Surface
 from jmjax.bayes.positions import Positions, kinds_for
 from jmjax.bayes.posterior import Posterior
 from jmjax.bayes.prior_draws import table_of_priors
 from jmjax.bayes.priors import Prior
-from jmjax.bayes.sandwich import stretched
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
@@ -29,8 +25,6 @@ from jmjax.tasks import progress_bar
 WARMUP_SHARES = (0.15, 0.25, 0.4, 0.2)  # the metric is updated between these stages
 FIRST_STEP = np.float64(0.2)
 RULED_OUT = 10.0  # the priors rule out a mode that they leave this far below the best
-FOR_SPREAD = 200  # draws
-QUADRATURE_CHECKS = 5  # in each chain
 
 
 @numerical
@@ -79,32 +73,7 @@ def run(
             if number < len(stages):
                 state = _with_new_metrics(state, seen, start_modes)
         warm = replace(empty, chains=tuple(state))
-        return _with_more_draws(warm, labels, target, draws, bar.update)
-
-
-@numerical
-def resume(
-    posterior: Posterior, cohort: Cohort, priors: Priors | None, draws: int, progress: bool | None
-) -> Posterior:
-    """The posterior, with more draws from where its chains stopped."""
-    mixture = posterior.mixture
-    likelihood = Likelihood(mixture, cohort)
-    prior = Prior.of(mixture, priors, posterior.prior_scale)
-    positions = Positions.of(mixture, prior.named, posterior.position_kinds, posterior.reference)
-
-    described = posterior.priors["prior"]
-    used = described[described != "default"]
-    last = posterior.chains[0]
-    density = log_density_at(likelihood, prior, positions, last.theta).value
-    is_same = abs(density + last.potential) < 1e-6 * max(1, abs(last.potential) * 1e-3)
-    if not is_same or set(used.index) != set(priors or {}):
-        raise ModelError(f"Give the run's own covariates and priors: {used.to_dict()}.")
-
-    resumed = replace(posterior, cohort=cohort, distributions=dict(priors or {}))
-    labels = Labels.of(Surface(likelihood, prior))
-    target = Target.of(likelihood, prior, positions)
-    with progress_bar(len(posterior.chains) * draws, "draw", progress) as bar:
-        return _with_more_draws(resumed, labels, target, draws, bar.update)
+        return with_more_draws(warm, labels, target, draws, bar.update)
 
 
 def without_draws(
@@ -167,46 +136,3 @@ def _with_new_metrics(
         metric = (pooled.T @ pooled + weight * chain.metric) / (len(pooled) + weight)
         updated.append(chain._replace(metric=metric))
     return updated
-
-
-def _with_more_draws(
-    posterior: Posterior, labels: Labels, target: Target, count: int, tick: Callable[[int], Any]
-) -> Posterior:
-    mixture, surface = posterior.mixture, labels.surface
-    chains, visited, statistics = advance(target, list(posterior.chains), count, None, tick)
-    new = labels.aligned(target.positions.theta_draws(mixture, visited), posterior.reference)
-    theta = np.concatenate([posterior.chain_draws, new], axis=1)
-    error = _quadrature_error(surface.likelihood, posterior.training_cohort(), new)
-    longer = replace(
-        posterior,
-        theta_draws=theta,
-        statistics={
-            name: np.hstack([posterior.statistics.get(name, values[:, :0]), values])
-            for name, values in statistics.items()
-        },
-        diagnostics=pd.DataFrame(
-            diagnostics(natural_draws(mixture, theta)), posterior.priors.index
-        ),
-        quadrature_error=max(posterior.quadrature_error, error),
-        n_switched=posterior.n_switched + labels.count_switched(new, posterior.reference),
-        chains=tuple(chains),
-    )
-    if posterior.sample.weighting != "sampling":
-        return longer
-    assert posterior.peaks is not None
-    # Classes are matched in units of the draws' spread, so the peaks are matched among draws.
-    among_draws = np.vstack([posterior.peaks, longer.thinned(FOR_SPREAD)])
-    peaks = labels.aligned(among_draws, posterior.reference)[: len(posterior.peaks)]
-    return replace(longer, theta_draws=stretched(surface, theta, peaks), unstretched_draws=theta)
-
-
-def _quadrature_error(likelihood: Likelihood, cohort: Cohort, draws: np.ndarray) -> float:
-    """The most that a finer rule changes the log-likelihood, at some of the draws."""
-    mixture = likelihood.mixture
-    if not mixture.refinable:
-        return 0.0
-    finer = Likelihood(mixture.changed(refinement=mixture.refinement + 1), cohort)
-    step = max(1, draws.shape[1] // QUADRATURE_CHECKS)
-    spaced = draws[:, ::step].reshape(-1, draws.shape[2])
-    changes = [(finer.values(theta) - likelihood.values(theta)) @ finer.weights for theta in spaced]
-    return float(max(0.0, *np.abs(changes)))

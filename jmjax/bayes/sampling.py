@@ -1,14 +1,14 @@
-"""`jm.sample`, `jm.sample_prior` and `Posterior.extend`: their options, and the fit they need."""
+"""`jm.sample` and `jm.sample_prior`: their options, and the fit they need."""
 
-import importlib.util
 from dataclasses import replace
 
 from jmjax.bayes.distributions import Priors
+from jmjax.bayes.extending import require_numpyro
 from jmjax.bayes.loo import is_data_of
 from jmjax.bayes.posterior import Posterior
 from jmjax.bayes.prior_draws import draw_prior
 from jmjax.bayes.priors import Prior
-from jmjax.bayes.runs import resume, run, without_draws
+from jmjax.bayes.runs import run, without_draws
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, warn
 from jmjax.fitting.estimate import estimate
@@ -114,27 +114,6 @@ def sample_prior(
     mixture = bind(model, cohort)
     theta = draw_prior(Prior.of(mixture, priors, prior_scale), mixture, draws, seed)
     return replace(without_draws(mixture, cohort, priors, prior_scale), theta_draws=theta[None])
-
-
-def extend(
-    posterior: Posterior,
-    draws: int,
-    cohort: Cohort | None,
-    priors: Priors | None,
-    progress: bool | None,
-) -> Posterior:
-    """See `Posterior.extend`."""
-    require_numpyro()
-    if not posterior.chains or draws < 1:
-        raise ModelError("Only a run of jm.sample can be extended, and by 1 or more draws.")
-    priors = posterior.distributions if priors is None else priors
-    return resume(posterior, posterior.own_cohort(cohort), priors, draws, progress)
-
-
-def require_numpyro() -> None:
-    """Say what to install, if the extra is missing."""
-    if importlib.util.find_spec("numpyro") is None:
-        raise ModelError('Sampling needs NumPyro. In a clone of jmjax: pip install ".[bayes]"')
 
 
 def _with_cheapest_quadrature(fit: Fit, cohort: Cohort) -> Mixture:

@@ -10,7 +10,7 @@ from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError
 from jmjax.fitting.estimate import FitOptions, fit
 from jmjax.models.latent_class import LatentClassModel
-from jmjax.results.comparison import compare
+from jmjax.results.comparison import compare_fits
 from jmjax.results.fit import Fit
 
 
@@ -80,7 +80,7 @@ def select_classes(
     models = {count: replace(model, classes=count) for count in counts}
     fits = {count: fit(candidate, cohort, **options) for count, candidate in models.items()}
 
-    table = compare(fits).rename_axis("classes")
+    table = compare_fits(fits).rename_axis("classes")
     for count, result in fits.items():
         for column, value in _class_columns(result).items():
             table.loc[count, column] = value

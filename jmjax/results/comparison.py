@@ -1,34 +1,21 @@
-"""Comparing results on the same data."""
+"""Comparing fits of the same data."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import TypeVar
 
 import pandas as pd
 
-from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError
 from jmjax.results.base import Result
-from jmjax.results.fit import Fit, Test
+from jmjax.results.fit import Fit
+from jmjax.results.wald import Test
+
+Name = TypeVar("Name", bound=Hashable)
+CLEARLY_LOWER = 0.02  # in log-likelihood
 
 
-def compare(results: Mapping[Any, Result], cohort: Cohort | None = None) -> pd.DataFrame:
-    """A table of criteria for models of the same scores and events, of either family.
-
-    Parameters
-    ----------
-    results
-        Fits by name, or posteriors by name.
-    cohort
-        The data of loaded posteriors, unless another of the results holds them.
-
-    Returns
-    -------
-    pandas.DataFrame
-        Fits get their log-likelihood, AIC and BIC, in the order given. With sampling weights the
-        criteria count ``effective_parameters``. Posteriors are ranked by ``elpd_loo``, the
-        expected log predictive density of a subject left out; ``unreliable`` counts the subjects
-        whose Pareto k is over 0.7.
-    """
+def check_comparable(results: Mapping[Name, Result]) -> None:
+    """Refuse anything but named results of one kind, on the same data."""
     if not isinstance(results, Mapping) or not results:
         raise ModelError(
             "Give results by name, as in jm.compare({'cubic': fit1, 'quadratic': fit2})."
@@ -37,15 +24,16 @@ def compare(results: Mapping[Any, Result], cohort: Cohort | None = None) -> pd.D
     if len(kinds) > 1 or not issubclass(kinds.pop(), Result):
         raise ModelError("Compare fits with fits, or posteriors with posteriors.")
     _check_same_data(results)
-    if not isinstance(next(iter(results.values())), Fit):
-        from jmjax.bayes.loo import compare_posteriors
 
-        return compare_posteriors(results, cohort)
+
+def compare_fits(fits: Mapping[Name, Fit]) -> pd.DataFrame:
+    """`jm.compare`, for fits."""
+    check_comparable(fits)
     columns = ["loglik", "n_parameters", "aic", "bic", "converged"]
-    if any(result.sample.weighting == "sampling" for result in results.values()):
+    if any(fit.sample.weighting == "sampling" for fit in fits.values()):
         columns.insert(2, "effective_parameters")
-    rows = [[getattr(result, column) for column in columns] for result in results.values()]
-    table = pd.DataFrame(rows, pd.Index(list(results), name="model"), columns)
+    rows = [[getattr(fit, column) for column in columns] for fit in fits.values()]
+    table = pd.DataFrame(rows, pd.Index(list(fits), name="model"), columns)
     for name in ("aic", "bic"):
         table[name] = table[name].where(table["converged"])
         table.insert(table.shape[1] - 1, f"delta_{name}", table[name] - table[name].min())
@@ -57,6 +45,16 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
 
     The chi-squared reference does not hold for the number of classes: see `jm.checks`. For a
     variance of 0 it is conservative.
+
+    Parameters
+    ----------
+    null, alternative
+        Converged fits of the same data, the smaller model first.
+
+    Returns
+    -------
+    Test
+        The chi-squared ``statistic``, its ``df`` and ``p``.
     """
     _check_same_data({"null": null, "alternative": alternative})
     if not (null.converged and alternative.converged):
@@ -69,12 +67,13 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
         raise ModelError(
             "With sandwich standard errors the ratio is not chi-squared. Use fit.wald."
         )
-    gain, df = alternative.loglik - null.loglik, alternative.n_parameters - null.n_parameters
+    gain = alternative.loglik - null.loglik
+    df = alternative.n_parameters - null.n_parameters
     if df <= 0:
         raise ModelError(
             "The null must have fewer parameters than the alternative, and come first."
         )
-    if gain < -0.02:
+    if gain < -CLEARLY_LOWER:
         raise ModelError(
             f"The larger model is {-gain:.2f} lower, so it is not at its maximum or does not hold "
             "the null. Refit it with init=null."
@@ -82,7 +81,7 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
     return Test.of(2 * max(gain, 0), df)
 
 
-def _check_same_data(results: Mapping[Any, Result]) -> None:
+def _check_same_data(results: Mapping[Name, Result]) -> None:
     if len({result.sample.digest for result in results.values()}) > 1:
         seen = "; ".join(f"{name}: {x.sample.describe()[0]}" for name, x in results.items())
         weighted = any(result.sample.weighting != "none" for result in results.values())

@@ -60,8 +60,10 @@ def test_a_saved_run_extends_as_the_original_would(posterior, tmp_path):
     posterior.save(tmp_path / "run")
     loaded = jm.load(tmp_path / "run")
     longer = loaded.extend(30, posterior.cohort)
-    np.testing.assert_array_equal(longer.theta_draws, posterior.extend(30).theta_draws)
-    np.testing.assert_array_equal(longer.theta_draws[:, :500], posterior.theta_draws)
+    original = posterior.extend(30)
+    np.testing.assert_array_equal(longer.theta_draws[:, 500:], original.theta_draws[:, 500:])
+    np.testing.assert_array_equal(original.theta_draws[:, :500], posterior.theta_draws)
+    np.testing.assert_allclose(longer.draws, original.draws, rtol=1e-12, atol=1e-12)
     with pytest.raises(jm.DataError, match="not the cohort"):
         loaded.extend(30, CASE.draw(2))
     with pytest.raises(jm.ModelError, match="own covariates and priors"):

@@ -61,6 +61,6 @@ def scores(result):
 
 def sampled_cohort():
     """The simulated subjects of the posterior that is kept to be extended."""
-    visits = pd.read_csv(KEPT / "sampled.csv", float_precision="round_trip")
+    visits = pd.read_csv(KEPT / "sampled.csv")
     outcome = jm.RightCensored(entry="entry", end="end", status="status")
     return jm.Cohort(visits, id="id", time="age", outcome=outcome)

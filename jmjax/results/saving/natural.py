@@ -135,7 +135,7 @@ class Points:
 
     def restored(self, scale: CurrentScale, chosen: np.ndarray) -> np.ndarray:
         """The theta of each of the points whose places are `chosen`."""
-        is_extreme = _is_extreme(scale, self.values).any(axis=1)
+        is_extreme = np.asarray(_is_extreme(scale, self.values).any(axis=1))
         thetas = np.empty((len(chosen), self.values.shape[1]))
         for row in np.flatnonzero(~is_extreme[chosen]):
             thetas[row] = scale.pack(self.values[chosen[row]])

@@ -106,6 +106,8 @@ def _posterior(content: Fields, scale: FirstScale) -> Fields:
     values = np.stack([scale.values(chain) for chain in thetas])
     content["draws"] = SavedDraws.of(scale, thetas, values)
     content["unstretched_draws"] = None
+    content["classes_in_fit"] = ()
+    content["n_switched"] = 0
     content["sampler"] = {
         "scale_marks": scale_marks(scale),
         "chains": content.pop("chains"),

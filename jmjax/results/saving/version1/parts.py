@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from jmjax.results.saving.encoding import Fields
+Fields: TypeAlias = dict[str, Any]  # a record as the file has it, with its "type"
 
 NOISE_SHARE = 0.6
 LEAST_WEIBULL_SHAPE = 0.05

@@ -8,8 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jmjax.results.saving.encoding import Fields
-from jmjax.results.saving.version1.parts import Markers, Theta, covariance_entries, transition
+from jmjax.results.saving.version1.parts import (
+    Fields,
+    Markers,
+    Theta,
+    covariance_entries,
+    transition,
+)
 
 ETA = 0.6
 COMPLEX_STEP = 1e-30
