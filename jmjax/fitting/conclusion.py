@@ -138,10 +138,11 @@ def _spread(search: Search, mode: Mode, errors: str, n_fixed: int) -> _Spread:
     root_weights = np.sqrt(search.cohort.variance_weights)
     gradients = mode.likelihood.scores(theta) @ root * root_weights[:, None]
     design_effects = gradients.T @ gradients
+    # A parameter at 0 has no score. It keeps the variance that its curvature gives it.
+    eigenvalues, eigenvectors = np.linalg.eigh(design_effects)
+    design_effects += eigenvectors * (eigenvalues <= SILENT) @ eigenvectors.T
     if search.cohort.has_sampling_weights:
-        # tr(H^-1 J). A parameter that is flat or at 0 has no score, and still counts as one.
-        eigenvalues = np.linalg.eigvalsh(design_effects)
-        n_counted += (eigenvalues[eigenvalues > SILENT] - 1).sum()
+        n_counted += (eigenvalues[eigenvalues > SILENT] - 1).sum()  # to tr(H^-1 J)
     return _Spread(root @ design_effects @ root.T, flat_directions, n_counted)
 
 

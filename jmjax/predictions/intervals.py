@@ -229,9 +229,9 @@ def parameter_draws(result: Any, chosen: Intervals) -> np.ndarray:
     """Values of theta, from a posterior or from a fit's normal approximation."""
     if not isinstance(result, Fit):
         return result.thinned(chosen.draws)
-    variances, directions = np.linalg.eigh(np.nan_to_num(result.theta_covariance))
-    normal = np.random.default_rng(chosen.seed).normal(size=(chosen.draws, len(variances)))
-    return result.theta + normal * np.sqrt(variances.clip(0)) @ directions.T
+    root = result.covariance_root
+    normal = np.random.default_rng(chosen.seed).normal(size=(chosen.draws, root.shape[1]))
+    return result.theta + normal @ root.T
 
 
 def limits_within(value: np.ndarray, margin: np.ndarray, low: Any, high: Any) -> np.ndarray:
