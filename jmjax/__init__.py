@@ -11,6 +11,7 @@ from jmjax.fitting import Replicates, Selection, bootstrap, fit, select_classes,
 from jmjax.log_likelihood import Likelihood, likelihood
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.latent_class import Knot, LatentClassModel
+from jmjax.parameters import Parameter
 from jmjax.report import write_report
 from jmjax.results.comparison import likelihood_ratio_test
 from jmjax.results.fit import Fit
@@ -33,6 +34,7 @@ __all__ = [
     "Likelihood",
     "LimitError",
     "ModelError",
+    "Parameter",
     "Posterior",
     "Replicates",
     "RightCensored",

@@ -11,6 +11,7 @@ LIMITS = {
     "parameters": 1_000,
     "bytes in a file": 4 * 2**30,
     "rows of predictions": 50_000_000,
+    "places for visits": 50_000_000,
 }
 
 

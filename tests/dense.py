@@ -109,6 +109,9 @@ def link(model, params, marker, y):
     location, scale = params[f"link.location{suffix}"], params[f"link.scale{suffix}"]
     if kind == "Linear":
         return (y - location) / scale, 1 / scale
+    if kind == "Asinh":
+        width = params[f"link.width{suffix}"]
+        return (np.arcsinh(y / width) - location) / scale, 1 / np.hypot(y, width) / scale
     a, b = params[f"link.a{suffix}"], params[f"link.b{suffix}"]
     width = given.high - given.low + 2 * given.margin
     u = (y - given.low + given.margin) / width
@@ -143,6 +146,13 @@ def hazard(params, name, given, subject, g=0, extra=0.0):
         return Hazard(
             lambda t: ratio * shape / scale * (t / scale) ** (shape - 1),
             lambda t: ratio * (t / scale) ** shape,
+            semi_markov=given.semi_markov,
+        )
+    if kind == "Gompertz":
+        level, slope = (parameter(params, f"{name}.{x}", g) for x in ("rate", "slope"))
+        return Hazard(
+            lambda t: ratio * level * np.exp(slope * t),
+            lambda t: ratio * level * np.expm1(slope * t) / slope,
             semi_markov=given.semi_markov,
         )
     knots = np.array(given.knots)

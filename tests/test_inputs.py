@@ -288,7 +288,7 @@ def with_visits(kind, counts):
 @pytest.mark.parametrize("counts", [[65] * 400, [500] + [3] * 4000], ids=["65 each", "one of 500"])
 def test_padding_follows_the_number_of_visits(name, kind, counts):
     buckets = jm.likelihood(model_of(name, kind), with_visits(kind, counts))._placed.buckets
-    places = sum(bucket.blocks["markers"].size for bucket in buckets)
+    places = sum(bucket.blocks.visits.markers.size for bucket in buckets)
     assert sum(counts) <= places <= 2 * sum(counts)
 
 

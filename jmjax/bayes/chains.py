@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,13 @@ import numpy as np
 
 from jmjax.bayes.positions import Positions
 from jmjax.bayes.priors import Prior
-from jmjax.kernels import total_with_gradient
+from jmjax.engine.compiling import compiled
+from jmjax.engine.contract import Structure
+from jmjax.engine.derivatives import Stack, total_with_gradient
 from jmjax.log_likelihood import Likelihood
-from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import compiled, numerical
+from jmjax.models.parameter_map import ModelMap
+from jmjax.numerics.arrays import PyTree
+from jmjax.numerics.compiling import numerical
 from jmjax.optimize.objective import Derivatives
 
 STRETCH = 25  # draws in one compiled call
@@ -27,20 +30,25 @@ STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "step_size", "diverg
 class Target(NamedTuple):
     """The posterior, as arrays that compiled code takes."""
 
-    mixture: Mixture
+    structure: Structure
+    parameter_map: ModelMap
     prior: Prior
     positions: Positions
-    data: Any
+    stacks: list[Stack]
 
     @classmethod
     def of(cls, likelihood: Likelihood, prior: Prior, positions: Positions) -> "Target":
         """Put a likelihood and a prior on the device."""
-        return jax.device_put(cls(likelihood.mixture, prior, positions, likelihood.stacked()))
+        mixture = likelihood.mixture
+        model = (mixture.structure, mixture.parameter_map)
+        return jax.device_put(cls(*model, prior, positions, likelihood.stacked()))
 
     def potential(self, position: jax.Array) -> jax.Array:
         """Minus the log of the posterior density."""
-        theta, log_prior = _theta_and_prior(self.mixture, self.prior, self.positions, position)
-        log_likelihood = total_with_gradient(self.mixture, theta, self.data)
+        theta, log_prior = _theta_and_prior(
+            self.parameter_map, self.prior, self.positions, position
+        )
+        log_likelihood = total_with_gradient(self.structure, self.parameter_map, theta, self.stacks)
         return -log_likelihood - log_prior
 
 
@@ -48,9 +56,9 @@ class Chain(NamedTuple):
     """All that a chain needs to go on."""
 
     theta: np.ndarray  # its position, on the scale of `Positions`
-    potential: Any
+    potential: float
     gradient: np.ndarray
-    step_size: Any
+    step_size: float
     metric: np.ndarray  # about the posterior covariance
     key: np.ndarray
 
@@ -59,7 +67,7 @@ def log_density_at(
     likelihood: Likelihood, prior: Prior, positions: Positions, position: np.ndarray
 ) -> Derivatives:
     """Minus `Target.potential` and its gradient, from code that the fit has compiled."""
-    found = _prior_part(likelihood.mixture, prior, positions, position)
+    found = _prior_part(likelihood.mixture.parameter_map, prior, positions, position)
     (theta, log_prior), (jacobian, gradient) = jax.device_get(found)
     data = likelihood.derivatives(theta)
     return Derivatives(data.value + log_prior, data.gradient @ jacobian + gradient)
@@ -70,7 +78,7 @@ def advance(
     chains: list[Chain],
     count: int,
     tune_to: float | None,
-    tick: Callable[[int], Any],
+    tick: Callable[[int], object],
 ) -> tuple[list[Chain], np.ndarray, dict[str, np.ndarray]]:
     """Take `count` draws in each chain, tuning the step size if given an acceptance rate.
 
@@ -79,7 +87,7 @@ def advance(
     stop = threading.Event()
 
     @numerical
-    def run(chain: Chain) -> tuple[Chain, list[Any]]:
+    def run(chain: Chain) -> tuple[Chain, list[PyTree]]:
         kept = []
         for first in range(0, count, STRETCH):
             if stop.is_set():
@@ -105,18 +113,20 @@ def advance(
 
 
 def _theta_and_prior(
-    mixture: Mixture, prior: Prior, positions: Positions, position: jax.Array
+    parameter_map: ModelMap, prior: Prior, positions: Positions, position: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    theta, log_jacobian = positions.theta(mixture, position)
-    return theta, prior.log_density(mixture, theta) + log_jacobian
+    theta, log_jacobian = positions.theta(parameter_map, position)
+    return theta, prior.log_density(parameter_map, theta) + log_jacobian
 
 
-@functools.partial(compiled, light=True)
-def _prior_part(mixture: Mixture, prior: Prior, positions: Positions, position: jax.Array) -> Any:
+@functools.partial(compiled, is_light=True)
+def _prior_part(
+    parameter_map: ModelMap, prior: Prior, positions: Positions, position: jax.Array
+) -> PyTree:
     """`_theta_and_prior`, and its derivatives."""
 
-    def twice(at: jax.Array) -> tuple[Any, Any]:
-        values = _theta_and_prior(mixture, prior, positions, at)
+    def twice(at: jax.Array) -> tuple[PyTree, PyTree]:
+        values = _theta_and_prior(parameter_map, prior, positions, at)
         return values, values
 
     derivatives, values = jax.jacfwd(twice, has_aux=True)(position)
@@ -124,7 +134,9 @@ def _prior_part(mixture: Mixture, prior: Prior, positions: Positions, position: 
 
 
 @compiled
-def _stretch(target: Target, chain: Chain, count: Any, tune_to: Any, tuned: Any) -> tuple[Any, ...]:
+def _stretch(
+    target: Target, chain: Chain, count: int, tune_to: float, tuned: int
+) -> tuple[Chain, jax.Array, jax.Array]:
     from numpyro.infer.hmc import hmc
     from numpyro.infer.util import ParamInfo
 
@@ -141,7 +153,9 @@ def _stretch(target: Target, chain: Chain, count: Any, tune_to: Any, tuned: Any)
         rng_key=chain.key,
     )
 
-    def one(i: Any, carried: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, jax.Array, jax.Array]:
+    def one(
+        i: jax.Array, carried: tuple[PyTree, jax.Array, jax.Array]
+    ) -> tuple[PyTree, jax.Array, jax.Array]:
         state, draws, statistics = carried
         state, step = transition(state), state.adapt_state.step_size
         row = [

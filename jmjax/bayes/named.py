@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jmjax.engine.compiling import compiled
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import compiled
+from jmjax.models.parameter_map import ModelMap
+from jmjax.numerics.arrays import Numbers, PyTree
 
 BATCH = 1000  # draws in one compiled call
 MOST_STEPS = 60
@@ -26,30 +27,29 @@ class Named:
 
     Attributes
     ----------
-    rows, index
-        Their places among the names, and for `Mixture.named`.
+    rows
+        Their places among the names.
     coordinates
         The entry of theta that each one is mostly made of.
     low, high
         The straight values between which their priors allow them.
     """
 
-    rows: Any
-    index: Any
-    coordinates: Any
-    is_positive: Any
-    is_nonnegative: Any
-    low: Any
-    high: Any
+    rows: np.ndarray
+    coordinates: np.ndarray
+    is_positive: np.ndarray
+    is_nonnegative: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.rows)
 
     def take(self, chosen: np.ndarray) -> "Named":
         """Some of them."""
         return jax.tree.map(lambda field: field[chosen], self)
 
-    def straightened(self, values: Any) -> Any:
+    def straightened(self, values: Numbers) -> Numbers:
         """The straight values of natural ones."""
         numpy = jnp if isinstance(values, jax.Array) else np
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -63,9 +63,9 @@ class Named:
         others = np.where(self.is_nonnegative, straight**2, straight)
         return np.where(self.is_positive, exponentials, others)
 
-    def straight(self, mixture: Mixture, theta: jax.Array) -> jax.Array:
+    def straight(self, parameter_map: ModelMap, theta: jax.Array) -> jax.Array:
         """Their straight values at theta. It can be traced."""
-        return self.straightened(mixture.named(theta, self.index))
+        return self.straightened(parameter_map.named(theta)[self.rows])
 
     def linearised(self, mixture: Mixture, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Their straight values at theta, and the Jacobian of those."""
@@ -81,13 +81,15 @@ class Named:
     ) -> np.ndarray:
         """Each ``[draw, theta]``, moved along `directions` to these straight values; or NaN."""
         directions = directions / np.linalg.norm(directions, axis=0)
-        return in_batches(lambda *batch: _solve(self, mixture, *batch, directions), draws, targets)
+        return in_batches(
+            lambda *batch: _solve(mixture.parameter_map, self, *batch, directions), draws, targets
+        )
 
 
 def solve(gaps: Callable[[jax.Array], jax.Array], start: jax.Array) -> jax.Array:
     """Where the gaps are 0, by Newton's method in units of theta; NaN if they never are."""
 
-    def newton(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    def newton(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         at, _, n_steps = state
         step = jnp.linalg.solve(jax.jacfwd(gaps)(at), -gaps(at))
         # The reach doubles, since a vague prior's draws lie thousands of units away.
@@ -95,7 +97,7 @@ def solve(gaps: Callable[[jax.Array], jax.Array], start: jax.Array) -> jax.Array
         length = jnp.abs(step).max() / reach
         return at + step / jnp.maximum(1, length), length, n_steps + 1
 
-    def is_moving(state: tuple[Any, Any, Any]) -> jax.Array:
+    def is_moving(state: tuple[jax.Array, ...]) -> jax.Array:
         _, length, n_steps = state
         return (length >= SOLVED) & (n_steps < MOST_STEPS)
 
@@ -106,11 +108,11 @@ def solve(gaps: Callable[[jax.Array], jax.Array], start: jax.Array) -> jax.Array
 def natural_draws(mixture: Mixture, theta: np.ndarray) -> np.ndarray:
     """The natural parameters of ``[..., theta]`` draws."""
     flat = theta.reshape(-1, theta.shape[-1])
-    values = in_batches(lambda batch: _named(mixture, batch, mixture.naming.index), flat)
+    values = in_batches(lambda batch: _named(mixture.parameter_map, batch), flat)
     return values.reshape(theta.shape)
 
 
-def in_batches(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+def in_batches(function: Callable[..., PyTree], *arrays: np.ndarray) -> np.ndarray:
     """A function of the arrays' rows, in batches of one size so that it is compiled once."""
     count = len(arrays[0])
     batches = np.arange(count + -count % BATCH).clip(max=count - 1).reshape(-1, BATCH)
@@ -119,19 +121,19 @@ def in_batches(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _named(mixture: Mixture, theta: jax.Array, index: jax.Array) -> jax.Array:
-    return jax.vmap(mixture.named, (0, None))(theta, index)
+def _named(parameter_map: ModelMap, draws: Numbers) -> jax.Array:
+    return jax.vmap(parameter_map.named)(jnp.asarray(draws))
 
 
 @compiled
 def _solve(
-    named: Named, mixture: Mixture, draws: jax.Array, targets: jax.Array, directions: jax.Array
+    parameter_map: ModelMap, named: Named, draws: Numbers, targets: Numbers, directions: Numbers
 ) -> jax.Array:
     def moved(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
         theta, target = pair
 
         def gaps(amounts: jax.Array) -> jax.Array:
-            return named.straight(mixture, theta + directions @ amounts) - target
+            return named.straight(parameter_map, theta + directions @ amounts) - target
 
         return theta + directions @ solve(gaps, jnp.zeros(len(named)))
 

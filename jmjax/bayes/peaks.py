@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jmjax.bayes.priors import Prior, ordinary_theta
+from jmjax.engine.compiling import compiled
 from jmjax.errors import ModelError
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import compiled
+from jmjax.models.parameter_map import ModelMap
 from jmjax.optimize.marquardt import marquardt
 from jmjax.optimize.objective import Derivatives, Problem
 
@@ -61,7 +62,9 @@ class Surface:
 
     def prior_derivatives(self, theta: np.ndarray, with_barrier: bool) -> Derivatives:
         """The prior's part of them."""
-        found = _prior_derivatives(self.prior, self.mixture, theta, float(with_barrier))
+        found = _prior_derivatives(
+            self.mixture.parameter_map, self.prior, theta, float(with_barrier)
+        )
         return Derivatives(*jax.device_get(found))
 
     def climb(self, theta: np.ndarray) -> Peak:
@@ -71,7 +74,7 @@ class Surface:
             return Peak(run.theta, run.at, -np.inf)
         merit = self.likelihood.derivatives(run.theta).value
         if self.prior.distributions:
-            merit = merit + _log_density_of_named(self.prior, self.mixture, run.theta)
+            merit = merit + _log_density_of_named(self.mixture.parameter_map, self.prior, run.theta)
         return Peak(run.theta, run.at, float(merit))
 
     def point_near(self, peak: Peak, random: np.random.Generator) -> np.ndarray:
@@ -104,16 +107,16 @@ class Surface:
         return theta
 
 
-@functools.partial(compiled, light=True)
+@functools.partial(compiled, is_light=True)
 def _prior_derivatives(
-    prior: Prior, mixture: Mixture, theta: jax.Array, barrier: jax.Array
+    parameter_map: ModelMap, prior: Prior, theta: jax.Array, barrier: jax.Array
 ) -> tuple[jax.Array, ...]:
     def density(at: jax.Array) -> jax.Array:
         named = prior.named
-        total = prior.log_density(mixture, at)
+        total = prior.log_density(parameter_map, at)
         if not len(named):
             return total
-        straight = named.straight(mixture, at)
+        straight = named.straight(parameter_map, at)
         gaps = jnp.concatenate([straight - named.low, named.high - straight])
         return total + barrier * jnp.log(jnp.where(jnp.isinf(gaps), 1.0, gaps)).sum()
 
@@ -125,6 +128,6 @@ def _prior_derivatives(
     return value, slopes, hessian
 
 
-@functools.partial(compiled, light=True)
-def _log_density_of_named(prior: Prior, mixture: Mixture, theta: jax.Array) -> jax.Array:
-    return prior.log_density_of_named(mixture, theta)
+@functools.partial(compiled, is_light=True)
+def _log_density_of_named(parameter_map: ModelMap, prior: Prior, theta: jax.Array) -> jax.Array:
+    return prior.log_density_of_named(parameter_map, theta)

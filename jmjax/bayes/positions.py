@@ -7,9 +7,9 @@ A *position* is theta, but for the parameters whose prior would make paths diver
 - Any prior on a square gives its *root* no density at 0, so near 0 that is moved as a log.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,10 @@ from jmjax.bayes.named import Named, in_batches, solve
 from jmjax.bayes.peaks import Peak, Surface
 from jmjax.bayes.priors import ordinary_theta
 from jmjax.bayes.roots import Root, roots_of
+from jmjax.engine.compiling import compiled
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import compiled
+from jmjax.models.parameter_map import ModelMap
+from jmjax.numerics.arrays import PyTree
 
 Kind = Literal["value", "root"]
 
@@ -34,11 +36,11 @@ class Positions:
     """The map between positions and theta. Its arrays list the values first, and then the roots."""
 
     values: Named
-    root_rows: Any
-    root_offsets: Any
-    coordinates: Any
-    transforms: list[Any]  # NumPyro's, from the whole line to each one's range
-    anchor: Any  # a theta from which to solve
+    root_rows: np.ndarray
+    root_offsets: np.ndarray
+    coordinates: np.ndarray
+    transforms: list[PyTree]  # NumPyro's, from the whole line to each one's range
+    anchor: np.ndarray  # a theta from which to solve
 
     @classmethod
     def of(
@@ -58,7 +60,9 @@ class Positions:
             anchor=anchor,
         )
 
-    def theta(self, mixture: Mixture, position: jax.Array) -> tuple[jax.Array, Any]:
+    def theta(
+        self, parameter_map: ModelMap, position: jax.Array
+    ) -> tuple[jax.Array, jax.Array | float]:
         """The theta of a position, and the log of that map's Jacobian. It can be traced."""
         if not self.transforms:
             return position, 0.0
@@ -72,7 +76,7 @@ class Positions:
         def gaps(entries: jax.Array) -> jax.Array:
             theta = position.at[own].set(entries)
             roots = self.root_offsets + self.root_rows @ theta
-            return jnp.r_[self.values.straight(mixture, theta), roots] - jnp.stack(targets)
+            return jnp.r_[self.values.straight(parameter_map, theta), roots] - jnp.stack(targets)
 
         entries = jax.lax.custom_root(gaps, self.anchor[own], solve, _solve_linear)
         log_jacobian -= jnp.linalg.slogdet(jax.jacfwd(gaps)(entries))[1]
@@ -83,10 +87,12 @@ class Positions:
         if not self.transforms:
             return positions
         flat = positions.reshape(-1, positions.shape[-1])
-        theta = in_batches(lambda batch: _thetas(self, mixture, batch), flat)
+        theta = in_batches(lambda batch: _thetas(mixture.parameter_map, self, batch), flat)
         return theta.reshape(positions.shape)
 
-    def normal_at(self, mixture: Mixture, peak: Peak, theta: np.ndarray) -> tuple[Any, Any]:
+    def normal_at(
+        self, mixture: Mixture, peak: Peak, theta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The position of a theta near a peak, and the covariance of positions at that peak."""
         position, _ = self._position(mixture, theta)
         root = self._position(mixture, peak.theta)[1] @ peak.root
@@ -157,7 +163,7 @@ def _own_roots(mixture: Mixture) -> dict[int, Root]:
     return {root.coordinates[0]: root for root in roots_of(mixture)}
 
 
-def _onto(low: float, high: float) -> Any:
+def _onto(low: float, high: float) -> PyTree:
     from numpyro.distributions import biject_to, constraints
 
     if np.isinf(low):
@@ -167,10 +173,10 @@ def _onto(low: float, high: float) -> Any:
     return biject_to(constraints.interval(low, high))
 
 
-def _solve_linear(linear: Any, right: jax.Array) -> jax.Array:
+def _solve_linear(linear: Callable[[jax.Array], jax.Array], right: jax.Array) -> jax.Array:
     return jnp.linalg.solve(jax.jacfwd(linear)(jnp.zeros(len(right))), right)
 
 
 @compiled
-def _thetas(positions: Positions, mixture: Mixture, draws: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda position: positions.theta(mixture, position)[0], draws)
+def _thetas(parameter_map: ModelMap, positions: Positions, draws: jax.Array) -> jax.Array:
+    return jax.lax.map(lambda position: positions.theta(parameter_map, position)[0], draws)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +12,9 @@ from jmjax.bayes.named import Named
 from jmjax.bayes.roots import roots_of
 from jmjax.errors import ModelError
 from jmjax.models.mixture import Mixture
+from jmjax.models.parameter_map import ModelMap
 
-# Standard deviations in units of theta, by the last part of a block's name; see docs/bayes.md.
+# Standard deviations in units of theta, by the last part of a segment's name; see docs/bayes.md.
 SPREADS = {
     "membership": 1.5,
     "class": 1.5,
@@ -31,8 +31,8 @@ OTHER_SPREADS = {"real": 2.5, "nonnegative": 2.0, "positive": 1.0}
 class Prior:
     """A parameter with a distribution of its own gives up the normal prior on its coordinate."""
 
-    centre: Any
-    spread: Any
+    centre: np.ndarray
+    spread: np.ndarray
     named: Named
     distributions: list[Distribution]
 
@@ -54,7 +54,7 @@ class Prior:
             centre[root.coordinates] = root.zero
         return cls(centre, spread, _named(mixture, given), list(given.values()))
 
-    def log_density(self, mixture: Mixture, theta: jax.Array) -> jax.Array:
+    def log_density(self, parameter_map: ModelMap, theta: jax.Array) -> jax.Array:
         """The log-density of theta, up to a constant."""
         coordinates = self.named.coordinates
         squares = ((theta - self.centre) / self.spread) ** 2
@@ -63,15 +63,15 @@ class Prior:
             return defaults
 
         def values(own: jax.Array) -> jax.Array:
-            return mixture.named(theta.at[coordinates].set(own), self.named.index)
+            return parameter_map.named(theta.at[coordinates].set(own))[self.named.rows]
 
         log_jacobian = jnp.linalg.slogdet(jax.jacfwd(values)(theta[coordinates]))[1]
-        return defaults + log_jacobian + self.log_density_of_named(mixture, theta)
+        return defaults + log_jacobian + self.log_density_of_named(parameter_map, theta)
 
-    def log_density_of_named(self, mixture: Mixture, theta: jax.Array) -> jax.Array:
+    def log_density_of_named(self, parameter_map: ModelMap, theta: jax.Array) -> jax.Array:
         """The log-density of the named parameters, on their natural scale."""
         total = jnp.zeros(())
-        values = mixture.named(theta, self.named.index)
+        values = parameter_map.named(theta)[self.named.rows]
         for prior, value in zip(self.distributions, values, strict=True):
             total += jnp.where(prior.support(value), prior.log_prob(value), -jnp.inf)
         return total
@@ -100,11 +100,10 @@ def _named(mixture: Mixture, priors: Priors) -> Named:
             )
     named = Named(
         rows=rows,
-        index=naming.index[rows],
         coordinates=coordinates[rows],
         is_positive=constraints == "positive",
         is_nonnegative=constraints == "nonnegative",
-        low=None,
-        high=None,
+        low=low,
+        high=high,
     )
     return replace(named, low=named.straightened(low), high=named.straightened(high))

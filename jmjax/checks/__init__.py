@@ -2,9 +2,9 @@
 
 from jmjax.checks.bootstrap_tests import BootstrapTest, changepoint, number_of_classes
 from jmjax.checks.independence import conditional_independence
+from jmjax.checks.penalised_hazards import penalised_hazard
 from jmjax.checks.predictive_checks import observed_and_expected, predictive
 from jmjax.checks.profiles import profile_intervals
-from jmjax.checks.smoothing import penalised_hazard
 
 __all__ = [
     "BootstrapTest",

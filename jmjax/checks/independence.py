@@ -1,24 +1,21 @@
 """A score test that scores and events are independent given the class or change point."""
 
-from typing import Any
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from jmjax.data.cohort import Cohort
+from jmjax.engine.integration import Engine
+from jmjax.engine.quantities import Quantity
 from jmjax.errors import ModelError
 from jmjax.log_likelihood import Likelihood
-from jmjax.models.events import Intensity, log_probability
-from jmjax.models.mixture import Mixture
-from jmjax.numerics.blocks import Tree
+from jmjax.models.rows import cohort_rows
 from jmjax.numerics.compiling import numerical
-from jmjax.numerics.taylor import COMPONENT
-from jmjax.parameters import Arrays
-from jmjax.predictions.expected import conditioned, shares
-from jmjax.predictions.intervals import Quantity, evaluate
+from jmjax.predictions.evaluation import evaluate
 from jmjax.results.fit import Fit, Test
+
+LEAST_SINGULAR_VALUE = 1e-4  # a covariance on its boundary leaves fewer directions to test
 
 
 @numerical
@@ -27,52 +24,52 @@ def conditional_independence(fit: Fit, cohort: Cohort | None = None) -> pd.DataF
 
     For each transition, a subject's score is ``sum_c posterior_c m_c E[u | Y, c]``, where m is
     the event's martingale residual since entry. Its variance allows for the estimation of all
-    the other parameters. Returns ``statistic``, ``df`` and ``p``, for ``all`` transitions
-    together and for each.
+    the other parameters.
+
+    Parameters
+    ----------
+    fit
+        A fit that converged, with random effects and an outcome.
+    cohort
+        The cohort that it was fitted to, if it was loaded from a file.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``statistic``, ``df`` and ``p``, for ``all`` transitions together and for each.
     """
     if not isinstance(fit, Fit) or not fit.converged:
         raise ModelError("A score test needs a maximum likelihood fit that converged.")
-    mixture, cohort = fit.mixture, fit.own_cohort(cohort)
+    mixture = fit.mixture
+    cohort = fit.own_cohort(cohort)
     if not (mixture.exits and mixture.model.links and mixture.random_effects):
         raise ModelError("This test needs a model with both random effects and an outcome.")
-    rows, likelihood = mixture.rows(cohort), Likelihood(mixture, cohort)
-    names = sorted(rows.subject["events"]["legs"])
-    scores = evaluate(fit, Quantity(_scores), rows, {"intervals": None})[0]
+    likelihood = Likelihood(mixture, cohort)
+    rows = cohort_rows(mixture, cohort)
+
     # Rows are scaled so that their cross-products are the variance of the weighted sum.
     spread = np.sqrt(cohort.variance_weights)
-    scores, in_sum = scores * spread, likelihood.weights / spread
+    share_of_sum = likelihood.weights / spread
+    scores = (evaluate(fit, Quantity(_scores), rows, {"intervals": None}).value * spread).T
     others = likelihood.scores(fit.theta) @ fit.theta_covariance * spread[:, None]
-    efficient = scores.T - others @ np.linalg.lstsq(others, scores.T, 1e-8)[0]
+    efficient = scores - others @ np.linalg.lstsq(others, scores, 1e-8)[0]
 
     def test(chosen: np.ndarray) -> Test:
-        left, sizes, _ = np.linalg.svd(chosen / np.linalg.norm(chosen, axis=0).clip(1e-300), False)
-        firm = sizes > 1e-4  # a covariance on its boundary leaves fewer directions to test
-        return Test.of(((in_sum @ left[:, firm]) ** 2).sum(), firm.sum())
+        standardised = chosen / np.linalg.norm(chosen, axis=0).clip(1e-300)
+        left, sizes, _ = np.linalg.svd(standardised, full_matrices=False)
+        is_firm = sizes > LEAST_SINGULAR_VALUE
+        return Test.of(((share_of_sum @ left[:, is_firm]) ** 2).sum(), is_firm.sum())
 
+    names = list(mixture.clocks())
     each = dict(zip(names, np.split(efficient, len(names), axis=1), strict=True))
-    tests = {name: test(chosen) for name, chosen in ({"all": efficient} | each).items()}
+    tests = {"all": test(efficient)} | {name: test(each[name]) for name in sorted(names)}
     return pd.DataFrame(list(tests.values()), pd.Index(tests, name="transition"))
 
 
-def _scores(mixture: Mixture, c: Arrays, block: Tree) -> Any:
-    log_weight, at = mixture.given_data(c, block)
-    intensities = mixture.intensities(c, block, at)
-    effects = conditioned(mixture, c, block, at).effects
-
-    def residual(name: str) -> Any:
-        cumulative, log_rate = intensities[name]
-
-        def since_entry(log_ratio: Any) -> Any:
-            scaled = Intensity(
-                lambda x: cumulative(x) * jnp.exp(log_ratio), lambda x: log_rate(x) + log_ratio
-            )
-            changed = intensities | {name: scaled}
-            seen, entered = (log_probability(changed, block[x]) for x in ("events", "entry"))
-            return seen - entered
-
-        return jax.jvp(since_entry, (0.0,), (1.0,))[1]
-
-    weighted = shares(log_weight) * effects
-    return jnp.stack(
-        [(weighted * residual(x)).sum(COMPONENT) for x in sorted(block["events"]["legs"])]
-    )
+def _scores(engine: Engine) -> Array:
+    """``[transition, effect, subject]``."""
+    components = engine.given_data()
+    effects = engine.random_effects(components.position).effects
+    n_transitions = len(engine.block.events.legs)
+    residuals = [engine.martingale_residual(components.position, k) for k in range(n_transitions)]
+    return jnp.stack([components.mean(effects * residual)[:, 0] for residual in residuals])

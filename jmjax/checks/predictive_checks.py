@@ -17,7 +17,8 @@ from jmjax.errors import DataError
 from jmjax.fitting.resampling import collect
 from jmjax.metrics.first_events import outcomes
 from jmjax.models.mixture import Mixture
-from jmjax.predictions.intervals import Intervals, mixture_of, parameter_draws
+from jmjax.predictions.intervals import mixture_of, parameter_draws
+from jmjax.predictions.options import Intervals
 from jmjax.results.base import Result, normal_quantile
 from jmjax.simulation import simulate
 

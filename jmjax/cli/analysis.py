@@ -18,8 +18,10 @@ from jmjax.data.names import composed, matching
 from jmjax.data.outcomes import Outcome
 from jmjax.data.reading import read_with
 from jmjax.errors import FileError, ModelError, suggestion
+from jmjax.hazards import Hazard
 from jmjax.limits import check_limit
-from jmjax.results.saving.safety import check_formulas
+from jmjax.links import Link
+from jmjax.results.saving.safety import PARTS, check_formulas
 
 Model = jm.ChangePointModel | jm.LatentClassModel
 
@@ -31,10 +33,8 @@ MODELS: dict[str, Callable[..., Model]] = {
     "changepoint": jm.ChangePointModel,
     "latent_class": jm.LatentClassModel,
 }
-LINKS = {name.lower(): getattr(jm.links, name) for name in jm.links.__all__ if name != "Link"}
-HAZARDS = {
-    name.lower(): getattr(jm.hazards, name) for name in jm.hazards.__all__ if name != "Hazard"
-}
+LINKS = {kind.__name__.lower(): kind for kind in PARTS.values() if issubclass(kind, Link)}
+HAZARDS = {kind.__name__.lower(): kind for kind in PARTS.values() if issubclass(kind, Hazard)}
 SECTIONS = ("data", "outcome", "model", "fit", "sample")
 TABLES = ("visits", "subjects")
 

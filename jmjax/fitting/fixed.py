@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from jmjax.engine.compiling import compiled
 from jmjax.errors import ModelError
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.compiling import compiled, numerical
+from jmjax.models.parameter_map import ModelMap
+from jmjax.numerics.compiling import numerical
 from jmjax.optimize.constraints import Constraints
 
 
@@ -26,8 +28,7 @@ class _Fixed:
 
     @numerical
     def curvature(self, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        index = self.mixture.naming.index[self.rows]
-        return np.asarray(_curvature(self.mixture, theta, index, weights))
+        return np.asarray(_curvature(self.mixture.parameter_map, theta, self.rows, weights))
 
 
 def constraints_for(mixture: Mixture, fixed: Mapping[str, float]) -> Constraints | None:
@@ -58,6 +59,6 @@ def constraints_for(mixture: Mixture, fixed: Mapping[str, float]) -> Constraints
 
 @compiled
 def _curvature(
-    mixture: Mixture, theta: jax.Array, index: jax.Array, weights: jax.Array
+    parameter_map: ModelMap, theta: np.ndarray, rows: np.ndarray, weights: np.ndarray
 ) -> jax.Array:
-    return jax.hessian(lambda point: weights @ mixture.named(point, index))(theta)
+    return jax.hessian(lambda point: weights @ parameter_map.named(point)[rows])(theta)

@@ -1,20 +1,48 @@
-"""What a hazard must provide."""
+"""What a hazard must provide. To write one, see `Parametric`, which supplies most of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
+from jax import Array
 
 from jmjax.data.outcomes import Episodes
 from jmjax.errors import ModelError, suggestion
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import Quantity
-from jmjax.parameters import Arrays, Block, Constraint
+from jmjax.numerics.arrays import Numbers, PyTree
+from jmjax.parameters import Constraint, Segment
+from jmjax.parts import Part
+
+
+class BaselineFacts(TypedDict, total=False):
+    """What a baseline learnt from the training events. Each kind has some of these.
+
+    Attributes
+    ----------
+    centre, spread
+        The event times' mean and standard deviation; for a Weibull, the mean of their logs.
+    rough
+        Rough estimates of the working parameters.
+    knots
+        With both ends.
+    """
+
+    centre: np.ndarray
+    spread: np.ndarray
+    rough: np.ndarray
+    knots: np.ndarray
+
+
+class Rates(NamedTuple):
+    """A hazard at one time: its integral so far, and its log."""
+
+    cumulative: Array
+    log_rate: Array
 
 
 @dataclass(frozen=True)
-class Hazard(ABC):
+class Hazard(Part, ABC):
     """``alpha(t) = alpha0(t) exp(X gamma)``.
 
     Parameters
@@ -38,7 +66,7 @@ class Hazard(ABC):
     semi_markov: bool = False
     changepoint: bool = False
 
-    constraint: ClassVar[Constraint]  # of the natural baseline parameters
+    starts_at_zero: ClassVar[bool] = True  # so that times must be positive
 
     def __post_init__(self) -> None:
         choices = ("specific", "proportional", "common")
@@ -47,46 +75,61 @@ class Hazard(ABC):
         if not isinstance(self.covariates, str) or not isinstance(self.by_class, str):
             raise ModelError(f"A hazard's covariates are a formula such as 'CEP + male': {self}.")
 
-    @abstractmethod
-    def learn(self, episodes: Episodes) -> Arrays:
-        """The constants: knots, reference times and rough estimates."""
+    # From the data, in NumPy
 
-    def support(self, constants: Arrays) -> tuple[float, float]:
+    @abstractmethod
+    def learn(self, episodes: Episodes) -> BaselineFacts:
+        """The facts that it needs of the training events."""
+
+    def support(self, facts: BaselineFacts) -> tuple[float, float]:
         """The times between which the baseline is defined."""
         return 0.0, np.inf
 
-    def breaks(self, constants: Arrays) -> np.ndarray:
+    def breaks(self, facts: BaselineFacts) -> np.ndarray:
         """The times at which the baseline is not smooth."""
         return np.zeros(0)
 
     @abstractmethod
-    def block(self, constants: Arrays) -> Block:
-        """One baseline's parameters."""
+    def features(self, facts: BaselineFacts, times: np.ndarray) -> PyTree:
+        """What `baseline` needs of the times, ``[..., *times.shape]``."""
+
+    def structure(self) -> Self:
+        """The hazard without names, so that more models share compiled code."""
+        return self.changed(covariates="1", by_class="1")
+
+    def changed(self, **attributes: object) -> Self:
+        """A copy with other attributes, whatever arguments a subclass takes.
+
+        :meta private:
+        """
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
+
+    # Its equation
 
     @abstractmethod
-    def design(self, constants: Arrays, times: np.ndarray) -> Tree:
-        """What `cumulative` and `log_rate` need of the times."""
+    def baseline(self, coefficients: PyTree, time: PyTree) -> Rates:
+        """The baseline at one time, in plain `jax.numpy`."""
 
-    def coefficients(self, values: Any) -> Arrays:
-        """What they need of the parameters ``[parameter, class]``."""
-        return {"weights": values}
+    # Its parameters. Their working values are one array, ``[parameter, class]``.
 
     @abstractmethod
-    def cumulative(self, coefficients: Arrays, design: Tree) -> Quantity:
-        """The integral of the baseline."""
+    def segment(self, facts: BaselineFacts) -> Segment:
+        """One baseline's working values, as a function of theta."""
 
     @abstractmethod
-    def log_rate(self, coefficients: Arrays, design: Tree) -> Quantity:
-        """The log of the baseline."""
+    def coefficients(self, facts: BaselineFacts, working: Array) -> PyTree:
+        """What `baseline` needs of them: arrays ``[class]`` or ``[row, class]``."""
 
     @abstractmethod
-    def labels(self, constants: Arrays) -> list[str]:
-        """The natural parameters' names."""
+    def labels(self, facts: BaselineFacts) -> dict[str, Constraint]:
+        """The natural parameters' names and ranges."""
 
     @abstractmethod
-    def natural(self, constants: Arrays, values: Any, log_factor: Any) -> Any:
+    def natural(self, facts: BaselineFacts, working: Array, log_factor: Array) -> Array:
         """The natural parameters of ``exp(log_factor)`` times the baseline."""
 
     @abstractmethod
-    def working(self, constants: Arrays, natural: np.ndarray, log_factor: Any) -> np.ndarray:
-        """The parameters of ``exp(log_factor)`` times the natural baseline."""
+    def working(self, facts: BaselineFacts, natural: np.ndarray, log_factor: Numbers) -> np.ndarray:
+        """The working values of ``exp(log_factor)`` times the natural baseline."""

@@ -1,74 +1,93 @@
 """Baselines that are a weighted sum of M-splines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jmjax.data.outcomes import Episodes
-from jmjax.hazards.base import Hazard
+from jmjax.hazards.base import BaselineFacts, Hazard, Rates
 from jmjax.numerics import splines
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import Quantity, exp, linear, log
-from jmjax.parameters import Arrays, Block, each_free
+from jmjax.numerics.arrays import Numbers
+from jmjax.numerics.special import log_of_nonnegative
+from jmjax.parameters import Constraint, Segment, each_free
+
+DEGREE = 3
+
+
+class SplineTime(NamedTuple):
+    """Each basis function at a time, and its integral from the first knot."""
+
+    heights: np.ndarray
+    areas: np.ndarray
 
 
 @dataclass(frozen=True)
 class Splines(Hazard):
     """The baseline is ``sum_m weight_m M_m(t)``: cubic M-splines, with weights of 0 or more.
 
-    `knots` includes both ends. It is a list, or a number of knots to put at quantiles of the
-    event times. There are two more weights than knots. If the outcome has no entry column, all
-    its causes count from the first knot. See `Hazard` for the other arguments.
+    If the outcome has no entry column, all its causes count from the first knot. See `Hazard` for
+    the other arguments.
+
+    Parameters
+    ----------
+    knots
+        A list that includes both ends, or a number of knots to put at quantiles of the event
+        times. There are two more weights than knots.
     """
 
     knots: int | Sequence[float] = 5
 
-    constraint = "nonnegative"
-    degree: ClassVar[int] = 3
+    starts_at_zero = False
+    weight_name: ClassVar[str] = "weight"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "knots", splines.checked_knots(self.knots))
 
-    def learn(self, episodes: Episodes) -> Arrays:
-        start, stop, happened, span = episodes
-        knots = splines.place_knots(self.knots, stop[happened], *span)
-        (_, before), (heights, after) = (self.basis(knots, x.clip(knots[0])) for x in (start, stop))
-        exposure = (after - before).sum(1)
-        shares = heights[:, happened] / heights[:, happened].sum(0)
-        rough = (shares.sum(1) + 0.5) / (exposure + 0.01 * exposure.mean())
+    def learn(self, episodes: Episodes) -> BaselineFacts:
+        knots = splines.place_knots(self.knots, episodes.stop[episodes.happened], *episodes.span)
+        at_start = self.basis(knots, episodes.start.clip(knots[0]))
+        at_stop = self.basis(knots, episodes.stop.clip(knots[0]))
+        exposure = (at_stop.areas - at_start.areas).sum(1)
+        at_events = at_stop.heights[:, episodes.happened]
+        n_events = (at_events / at_events.sum(0)).sum(1)
+        rough = (n_events + 0.5) / (exposure + 0.01 * exposure.mean())  # so that none is 0
         return {"knots": knots, "rough": rough}
 
-    def basis(self, knots: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The basis and its integral from the first knot."""
-        return splines.basis(knots, self.degree, times)
+    def basis(self, knots: np.ndarray, times: np.ndarray) -> SplineTime:
+        """The basis at some times, ``[function, *times.shape]``."""
+        return SplineTime(*splines.basis(knots, DEGREE, times))
 
-    def support(self, constants: Arrays) -> tuple[float, float]:
-        return constants["knots"][0], constants["knots"][-1]
+    def support(self, facts: BaselineFacts) -> tuple[float, float]:
+        return facts["knots"][0], facts["knots"][-1]
 
-    def breaks(self, constants: Arrays) -> np.ndarray:
-        return constants["knots"]
+    def breaks(self, facts: BaselineFacts) -> np.ndarray:
+        return facts["knots"]
 
-    def block(self, constants: Arrays) -> Block:
-        return each_free("baseline", constants["rough"], "nonnegative")
+    def features(self, facts: BaselineFacts, times: np.ndarray) -> SplineTime:
+        return self.basis(facts["knots"], times)
 
-    def design(self, constants: Arrays, times: np.ndarray) -> Tree:
-        heights, areas = self.basis(constants["knots"], times)
-        return {"heights": heights, "areas": areas}
+    def structure(self) -> Self:
+        return replace(super().structure(), knots=2)
 
-    def cumulative(self, coefficients: Arrays, design: Tree) -> Quantity:
-        return linear(coefficients["weights"], design["areas"])
+    def baseline(self, coefficients: Array, time: SplineTime) -> Rates:
+        return Rates(coefficients @ time.areas, log_of_nonnegative(coefficients @ time.heights))
 
-    def log_rate(self, coefficients: Arrays, design: Tree) -> Quantity:
-        return log(linear(coefficients["weights"], design["heights"]))
+    def segment(self, facts: BaselineFacts) -> Segment:
+        return each_free("baseline", facts["rough"], "nonnegative")
 
-    def labels(self, constants: Arrays) -> list[str]:
-        return [f"weight{m + 1}" for m in range(len(constants["rough"]))]
+    def coefficients(self, facts: BaselineFacts, working: Array) -> Array:
+        return working
 
-    def natural(self, constants: Arrays, values: Any, log_factor: Any) -> Any:
-        return values * exp(log_factor)
+    def labels(self, facts: BaselineFacts) -> dict[str, Constraint]:
+        return {f"{self.weight_name}{m + 1}": "nonnegative" for m in range(len(facts["rough"]))}
 
-    def working(self, constants: Arrays, natural: np.ndarray, log_factor: Any) -> np.ndarray:
+    def natural(self, facts: BaselineFacts, working: Array, log_factor: Array) -> Array:
+        return working * jnp.exp(log_factor)
+
+    def working(self, facts: BaselineFacts, natural: np.ndarray, log_factor: Numbers) -> np.ndarray:
         return natural * np.exp(log_factor)

@@ -1,26 +1,42 @@
 """The Weibull baseline."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jmjax.data.outcomes import Episodes
 from jmjax.errors import ModelError
-from jmjax.hazards.base import Hazard
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import Quantity, exp, linear
-from jmjax.parameters import Arrays, Block
+from jmjax.hazards.base import BaselineFacts, Hazard, Rates
+from jmjax.numerics.arrays import Numbers
+from jmjax.parameters import Constraint, Segment
 
 # As the shape goes to 0 the scale leaves the range of a float, so the natural parameters would no
 # longer give the fit back. With these two, the scale is cut only where A(t) is beyond e^+-15.
-LEAST_SHAPE, MOST_LOG_SCALE = 0.05, 300
+LEAST_SHAPE = 0.05
+MOST_LOG_SCALE = 300
+SHAPES_TRIED = np.geomspace(0.25, 40, 16)
 
 
 def log_time(times: np.ndarray) -> np.ndarray:
     """The logarithm, finite at time 0, where no hazard has yet accumulated."""
     return np.log(np.maximum(times, 1e-300))
+
+
+class WeibullTime(NamedTuple):
+    """``(log t - centre, 1)``, and ``log t``."""
+
+    line: Numbers
+    log: Numbers
+
+
+class WeibullCoefficients(NamedTuple):
+    """``(shape, level)``, and the log of the shape."""
+
+    line: Array
+    log_shape: Array
 
 
 @dataclass(frozen=True)
@@ -30,58 +46,49 @@ class Weibull(Hazard):
     See `Hazard` for the arguments.
     """
 
-    constraint = "positive"
-
     # Inside, log A(t) = shape * (log t - centre) + level, where the two are nearly uncorrelated.
+    # The working values are the log of the shape's excess over the least, and the level.
 
-    def learn(self, episodes: Episodes) -> Arrays:
+    def learn(self, episodes: Episodes) -> BaselineFacts:
         start, stop = log_time(episodes.start), log_time(episodes.stop)
-        centre, count = stop[episodes.happened].mean(), episodes.happened.sum()
-        shapes = np.geomspace(0.25, 40, 16)
+        centre = stop[episodes.happened].mean()
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            exposure = [
-                (np.exp(k * (stop - centre)) - np.exp(k * (start - centre))) for k in shapes
+            exposures = [
+                np.sum(np.exp(shape * (stop - centre)) - np.exp(shape * (start - centre)))
+                for shape in SHAPES_TRIED
             ]
-            levels = np.log(count / np.sum(exposure, axis=1))
-        best = np.nanargmax(np.log(shapes) + levels)  # the profile log-likelihood for each event
-        return {
-            "centre": np.asarray(centre),
-            "rough": np.array([np.log(shapes[best]), levels[best]]),
-        }
+            levels = np.log(episodes.happened.sum() / np.array(exposures))
+        log_shapes = np.log(SHAPES_TRIED)
+        best = np.nanargmax(log_shapes + levels)  # the profile log-likelihood for each event
+        return {"centre": np.asarray(centre), "rough": np.array([log_shapes[best], levels[best]])}
 
-    def block(self, constants: Arrays) -> Block:
-        return Block("baseline", np.diag([0.5, 1.0]), constants["rough"])
-
-    def design(self, constants: Arrays, times: np.ndarray) -> Tree:
+    def features(self, facts: BaselineFacts, times: np.ndarray) -> WeibullTime:
         logs = log_time(times)
-        return {"line": np.stack([logs - constants["centre"], np.ones_like(logs)]), "log": logs}
+        return WeibullTime(np.stack([logs - facts["centre"], np.ones_like(logs)]), logs)
 
-    def coefficients(self, values: Any) -> Arrays:
-        shape = LEAST_SHAPE + exp(values[:1])
-        line = shape * np.array([[1], [0]]) + values[1:] * np.array([[0], [1]])
-        log = np.log if isinstance(shape, np.ndarray) else jnp.log
-        return {"line": line, "log_shape": log(shape)}
+    def baseline(self, coefficients: WeibullCoefficients, time: WeibullTime) -> Rates:
+        log_cumulative = coefficients.line @ time.line
+        return Rates(jnp.exp(log_cumulative), log_cumulative + coefficients.log_shape - time.log)
 
-    def cumulative(self, coefficients: Arrays, design: Tree) -> Quantity:
-        return exp(linear(coefficients["line"], design["line"]))
+    def segment(self, facts: BaselineFacts) -> Segment:
+        return Segment("baseline", np.diag([0.5, 1.0]), facts["rough"])
 
-    def log_rate(self, coefficients: Arrays, design: Tree) -> Quantity:
-        log_cumulative = linear(coefficients["line"], design["line"])
-        return log_cumulative + linear(coefficients["log_shape"]) - design["log"]
+    def coefficients(self, facts: BaselineFacts, working: Array) -> WeibullCoefficients:
+        shape = LEAST_SHAPE + jnp.exp(working[0])
+        return WeibullCoefficients(jnp.stack([shape, working[1]]), jnp.log(shape))
 
-    def labels(self, constants: Arrays) -> list[str]:
-        return ["shape", "scale"]
+    def labels(self, facts: BaselineFacts) -> dict[str, Constraint]:
+        return {"shape": "positive", "scale": "positive"}
 
-    def natural(self, constants: Arrays, values: Any, log_factor: Any) -> Any:
-        shape = LEAST_SHAPE + jnp.exp(values[0])
-        log_scale = constants["centre"] - (values[1] + log_factor) / shape
+    def natural(self, facts: BaselineFacts, working: Array, log_factor: Array) -> Array:
+        shape = LEAST_SHAPE + jnp.exp(working[0])
+        log_scale = -(working[1] + log_factor) / shape + facts["centre"]
         return jnp.stack([shape, jnp.exp(log_scale.clip(-MOST_LOG_SCALE, MOST_LOG_SCALE))])
 
-    def working(self, constants: Arrays, natural: np.ndarray, log_factor: Any) -> np.ndarray:
+    def working(self, facts: BaselineFacts, natural: np.ndarray, log_factor: Numbers) -> np.ndarray:
         shape, scale = natural
         if shape.min() < LEAST_SHAPE:
             raise ModelError(f"A Weibull shape must be {LEAST_SHAPE} or more, not {shape.min():g}.")
         excess = np.maximum(shape - LEAST_SHAPE, 1e-15)
-        return np.stack(
-            [np.log(excess), shape * (constants["centre"] - np.log(scale)) + log_factor]
-        )
+        level = shape * (facts["centre"] - np.log(scale)) + log_factor
+        return np.stack([np.log(excess), level])

@@ -4,6 +4,7 @@ from jmjax.links.base import Link
 from jmjax.links.beta import Beta
 from jmjax.links.identity import Identity
 from jmjax.links.linear import Linear
+from jmjax.links.parametric import Parametric
 from jmjax.links.splines import Splines
 
-__all__ = ["Beta", "Identity", "Linear", "Link", "Splines"]
+__all__ = ["Beta", "Identity", "Linear", "Link", "Parametric", "Splines"]

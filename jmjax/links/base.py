@@ -1,68 +1,111 @@
-"""What a link must provide."""
+"""What a link must provide. To write one, see `Parametric`, which supplies most of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
+from jax import Array
 
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import Quantity, linear, log
-from jmjax.parameters import Arrays, Constraint
+from jmjax.numerics.arrays import Numbers, PyTree
+from jmjax.parameters import Constraint, Parameter
+from jmjax.parts import Part
+
+
+class LinkFacts(TypedDict):
+    """What a link learnt from the training scores: their mean and standard deviation, and more."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    knots: NotRequired[np.ndarray]
+    at_centre: NotRequired[np.ndarray]
 
 
 class LinkValues(NamedTuple):
-    """``psi(y) = location + sum_m weights[m] * basis_m(y; shapes)``."""
+    """``psi(y) = location + sum_m weights[m] * basis_m(y; shapes)``. No location is one of 0."""
 
-    shapes: Quantity
-    weights: Quantity
-    location: Quantity
+    shapes: dict[str, Numbers]
+    weights: Numbers
+    location: Numbers | None = None
+
+    def located(self, centred: Numbers) -> Numbers:
+        """``psi(y)``, from its sum of weighted bases."""
+        return centred if self.location is None else centred + self.location
+
+    def centred(self, latent: Numbers) -> Numbers:
+        """The inverse of `located`."""
+        return latent if self.location is None else latent - self.location
 
 
 @dataclass(frozen=True)
-class Link(ABC):
-    """A link. Its `constants` are what it learnt from the training scores.
+class Link(Part, ABC):
+    """A link. Every basis is 0 at the mean score, which keeps the location apart from the weights.
 
-    They always hold ``centre`` and ``spread``, the scores' mean and standard deviation. Every
-    basis is 0 at the centre, which keeps the location apart from the weights.
+    `transform` and `log_slope` are plain `jax.numpy` functions of one score.
     """
 
-    n_shapes: ClassVar[int] = 0
-    extends: ClassVar[bool] = False  # whether it takes new scores beyond its bounds
     weight_constraint: ClassVar[Constraint] = "positive"
+    is_straight: ClassVar[bool] = False
+    extends: ClassVar[bool] = False  # whether it takes new scores beyond its bounds
 
-    def learn(self, scores: np.ndarray) -> Arrays:
-        """The constants."""
+    # From the data, in NumPy
+
+    def learn(self, scores: np.ndarray) -> LinkFacts:
+        """The facts that it needs of the training scores."""
         return {"centre": np.asarray(scores.mean()), "spread": np.asarray(scores.std())}
 
-    def bounds(self, constants: Arrays) -> tuple[float, float]:
-        """The lowest and the highest score allowed."""
+    def stated_bounds(self) -> tuple[float, float]:
+        """The lowest and the highest score allowed, as far as is known before any data."""
         return -np.inf, np.inf
 
-    @abstractmethod
-    def unit_weights(self, constants: Arrays) -> np.ndarray:
-        """The weights that give ``psi(y) = y - centre`` when all shapes are 1."""
+    def bounds(self, facts: LinkFacts) -> tuple[float, float]:
+        """The lowest and the highest score allowed."""
+        return self.stated_bounds()
 
     @abstractmethod
-    def design(self, constants: Arrays, scores: np.ndarray) -> Tree:
+    def features(self, facts: LinkFacts, scores: np.ndarray) -> PyTree:
         """What `transform` needs of the scores, ``[..., score]``. Zeros must be harmless."""
 
-    def transform(self, shapes: Quantity, weights: Quantity, design: Tree) -> tuple[Quantity, ...]:
-        """``psi(y) - location`` and ``log psi'(y)``."""
-        return linear(weights, design["basis"]), log(linear(weights, design["slope"]))
+    def structure(self) -> Self:
+        """The link without whatever only `learn` uses, so that more models share compiled code."""
+        return copy.copy(self)
+
+    # Its equations
 
     @abstractmethod
-    def inverse(self, constants: Arrays, values: LinkValues, latent: np.ndarray) -> np.ndarray:
-        """The scores at these latent values, kept inside the bounds."""
+    def transform(self, values: LinkValues, score: PyTree) -> Numbers:
+        """``psi(y)``."""
 
     @abstractmethod
-    def labels(self, constants: Arrays) -> dict[str, Constraint]:
-        """The natural parameters' names."""
+    def log_slope(self, values: LinkValues, score: PyTree) -> Array | float:
+        """``log psi'(y)``."""
 
     @abstractmethod
-    def natural(self, constants: Arrays, values: LinkValues) -> list[Quantity]:
-        """The natural parameters."""
+    def inverse(self, facts: LinkFacts, values: LinkValues, latent: Numbers) -> Numbers:
+        """The scores at an array of latent values, kept inside the bounds.
+
+        JAX must be able to differentiate it, unless both bounds are finite.
+        """
+
+    # Its parameters
+
+    def shapes(self, facts: LinkFacts) -> list[Parameter]:
+        """The parameters of the bases."""
+        return []
 
     @abstractmethod
-    def working(self, constants: Arrays, natural: np.ndarray) -> LinkValues:
+    def unit_weights(self, facts: LinkFacts) -> np.ndarray:
+        """The weights that give a slope of about 1."""
+
+    @abstractmethod
+    def labels(self, facts: LinkFacts) -> dict[str, Constraint]:
+        """The natural parameters' names and ranges."""
+
+    @abstractmethod
+    def natural(self, facts: LinkFacts, values: LinkValues) -> dict[str, Numbers]:
+        """The natural parameters, from values that have a location."""
+
+    @abstractmethod
+    def working(self, facts: LinkFacts, natural: dict[str, np.ndarray]) -> LinkValues:
         """The inverse of `natural`."""

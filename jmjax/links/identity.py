@@ -3,34 +3,39 @@
 from dataclasses import dataclass
 
 import numpy as np
+from jax import Array
 
-from jmjax.links.base import Link, LinkValues
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import Quantity
-from jmjax.parameters import Arrays, Constraint
+from jmjax.links.base import Link, LinkFacts, LinkValues
+from jmjax.numerics.arrays import Numbers
+from jmjax.parameters import Constraint
 
 
 @dataclass(frozen=True)
 class Identity(Link):
     """``psi(y) = y``: the latent process is on the scale of the scores."""
 
-    def unit_weights(self, constants: Arrays) -> np.ndarray:
-        return np.zeros(0)
+    is_straight = True
 
-    def design(self, constants: Arrays, scores: np.ndarray) -> Tree:
-        return {"scores": scores}
+    def features(self, facts: LinkFacts, scores: np.ndarray) -> np.ndarray:
+        return scores
 
-    def transform(self, shapes: Quantity, weights: Quantity, design: Tree) -> tuple[Quantity, ...]:
-        return design["scores"], 0.0
+    def transform(self, values: LinkValues, score: Array) -> Array:
+        return score
 
-    def inverse(self, constants: Arrays, values: LinkValues, latent: np.ndarray) -> np.ndarray:
+    def log_slope(self, values: LinkValues, score: Array) -> float:
+        return 0.0
+
+    def inverse(self, facts: LinkFacts, values: LinkValues, latent: Numbers) -> Numbers:
         return latent
 
-    def labels(self, constants: Arrays) -> dict[str, Constraint]:
+    def unit_weights(self, facts: LinkFacts) -> np.ndarray:
+        return np.zeros(0)
+
+    def labels(self, facts: LinkFacts) -> dict[str, Constraint]:
         return {}
 
-    def natural(self, constants: Arrays, values: LinkValues) -> list[Quantity]:
-        return []
+    def natural(self, facts: LinkFacts, values: LinkValues) -> dict[str, Numbers]:
+        return {}
 
-    def working(self, constants: Arrays, natural: np.ndarray) -> LinkValues:
-        return LinkValues(np.zeros(0), np.zeros(0), 0.0)
+    def working(self, facts: LinkFacts, natural: dict[str, np.ndarray]) -> LinkValues:
+        return LinkValues(shapes={}, weights=np.zeros(0), location=np.zeros(()))

@@ -3,33 +3,45 @@
 from dataclasses import dataclass
 
 import numpy as np
+from jax import Array
 
-from jmjax.links.base import Link, LinkValues
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import Quantity
-from jmjax.parameters import Arrays, Constraint
+from jmjax.links.base import Link, LinkFacts, LinkValues
+from jmjax.numerics.arrays import Numbers
+from jmjax.numerics.special import log_of_nonnegative
+from jmjax.parameters import Constraint
 
 
 @dataclass(frozen=True)
 class Linear(Link):
     """``psi(y) = (y - location) / scale``."""
 
-    def unit_weights(self, constants: Arrays) -> np.ndarray:
+    is_straight = True
+
+    def features(self, facts: LinkFacts, scores: np.ndarray) -> np.ndarray:
+        return scores - facts["centre"]
+
+    def transform(self, values: LinkValues, score: Array) -> Numbers:
+        return values.located(values.weights[0] * score)
+
+    def log_slope(self, values: LinkValues, score: Array) -> Array:
+        return log_of_nonnegative(values.weights[0])
+
+    def inverse(self, facts: LinkFacts, values: LinkValues, latent: Numbers) -> Numbers:
+        return values.centred(latent) / values.weights[0] + facts["centre"]
+
+    def unit_weights(self, facts: LinkFacts) -> np.ndarray:
         return np.ones(1)
 
-    def design(self, constants: Arrays, scores: np.ndarray) -> Tree:
-        return {"basis": scores[None] - constants["centre"], "slope": np.ones((1, len(scores)))}
-
-    def inverse(self, constants: Arrays, values: LinkValues, latent: np.ndarray) -> np.ndarray:
-        return constants["centre"] + (latent - values.location) / values.weights[0]
-
-    def labels(self, constants: Arrays) -> dict[str, Constraint]:
+    def labels(self, facts: LinkFacts) -> dict[str, Constraint]:
         return {"location": "real", "scale": "positive"}
 
-    def natural(self, constants: Arrays, values: LinkValues) -> list[Quantity]:
-        scale = 1 / values.weights[0]
-        return [constants["centre"] - values.location * scale, scale]
+    def natural(self, facts: LinkFacts, values: LinkValues) -> dict[str, Numbers]:
+        return {
+            "location": self.inverse(facts, values, np.zeros(())),
+            "scale": 1 / values.weights[0],
+        }
 
-    def working(self, constants: Arrays, natural: np.ndarray) -> LinkValues:
-        location, scale = natural
-        return LinkValues(np.zeros(0), 1 / natural[1:], (constants["centre"] - location) / scale)
+    def working(self, facts: LinkFacts, natural: dict[str, np.ndarray]) -> LinkValues:
+        weight = 1 / natural["scale"]
+        location = (facts["centre"] - natural["location"]) * weight
+        return LinkValues(shapes={}, weights=np.array([weight]), location=location)

@@ -1,7 +1,7 @@
 """What the two model descriptions share."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from jmjax.data.outcomes import DEATH_AFTER_ONSET
 from jmjax.errors import ModelError, first_few, suggestion
@@ -12,7 +12,7 @@ V = TypeVar("V")
 
 
 class FrozenMap(Mapping[K, V]):
-    """A dictionary that cannot change, so that a model can key compiled code. Order counts."""
+    """A dictionary that cannot change, as part of a frozen description. Order counts."""
 
     def __init__(self, items: Mapping[K, V]) -> None:
         self._items = dict(items)
@@ -36,20 +36,20 @@ class FrozenMap(Mapping[K, V]):
         return repr(self._items)
 
 
-def settle(model: Any, **fields: Any) -> None:
+def settle(model: object, **fields: object) -> None:
     """Put a frozen description's fields in their standard form."""
     for name, value in fields.items():
         object.__setattr__(model, name, value)
 
 
-def check_formulas(**formulas: Any) -> None:
+def check_formulas(**formulas: object) -> None:
     """Refuse anything but text."""
     for name, formula in formulas.items():
         if not isinstance(formula, str):
             raise ModelError(f"{name} must be a formula such as 'CEP + male', not {formula!r}.")
 
 
-def checked_hazards(hazards: Any) -> FrozenMap[str, Hazard]:
+def checked_hazards(hazards: object) -> FrozenMap[str, Hazard]:
     """Hazards by transition."""
     hazards = {} if hazards is None else hazards
     if not isinstance(hazards, Mapping) or not all(isinstance(x, Hazard) for x in hazards.values()):

@@ -11,7 +11,9 @@ import numpy as np
 
 from jmjax.data.outcomes import Events
 from jmjax.numerics.quadrature import split_at_breaks
-from jmjax.numerics.taylor import IMPOSSIBLE
+from jmjax.numerics.special import IMPOSSIBLE
+
+CROWDING = 4.0  # nodes go as this power towards a time at which a hazard may be infinite
 
 
 class Paths(NamedTuple):
@@ -33,7 +35,7 @@ class Paths(NamedTuple):
         return Paths(*(np.vstack(pair) for pair in zip(self, other, strict=True)))
 
 
-class Grid(NamedTuple):
+class OnsetRule(NamedTuple):
     """How to integrate over the time of leaving."""
 
     nodes: int
@@ -47,7 +49,7 @@ def at(time: np.ndarray, cause: np.ndarray | int = 0, weight: np.ndarray | float
 
 
 def between(
-    grid: Grid,
+    rule: OnsetRule,
     low: np.ndarray,
     high: np.ndarray,
     cause: int = 1,
@@ -56,18 +58,20 @@ def between(
 ) -> Paths:
     """Paths that leave between two times and, given an `end`, are then ill until it."""
     width = high - low
-    breaks = grid.breaks[:, None] + np.zeros_like(low)
-    steep_at_end = False
-    if end is not None and grid.sojourn_breaks is not None:
-        breaks, steep_at_end = np.vstack([breaks, end - grid.sojourn_breaks[:, None]]), True
+    breaks = rule.breaks[:, None] + np.zeros_like(low)
+    is_steep_at_end = False
+    if end is not None and rule.sojourn_breaks is not None:
+        breaks = np.vstack([breaks, end - rule.sojourn_breaks[:, None]])
+        is_steep_at_end = True
     fractions = ((breaks - low) / np.where(width > 0, width, np.inf)).clip(0, 1)
 
     # A Weibull hazard can be infinite at its time 0. Powers crowd the nodes there and smooth it.
-    lower, upper = np.where((low == 0) & (width > 0), 4.0, 1.0), 4.0 if steep_at_end else 1.0
-    crowded = steep_at_end or (lower > 1).any()
-    if crowded:
+    lower = np.where((low == 0) & (width > 0), CROWDING, 1.0)
+    upper = CROWDING if is_steep_at_end else 1.0
+    is_crowded = is_steep_at_end or (lower > 1).any()
+    if is_crowded:
         fractions = (1 - (1 - fractions) ** (1 / upper)) ** (1 / lower)
-    nodes, weights = split_at_breaks(fractions, grid.nodes * (3 if crowded else 1))
+    nodes, weights = split_at_breaks(fractions, rule.nodes * (3 if is_crowded else 1))
     remaining = 1 - nodes**lower
     weights = weights * lower * nodes ** (lower - 1) * upper * remaining ** (upper - 1)
     elapsed = -np.expm1(upper * np.log1p(-(nodes**lower)))
@@ -75,17 +79,17 @@ def between(
     return Paths(*np.broadcast_arrays(weights * width, low + width * elapsed, cause, ill_for, died))
 
 
-def observed(events: Events, grid: Grid | None) -> Paths:
-    """The paths behind each subject's outcome; `grid` is None if that is right-censored.
+def observed(events: Events, rule: OnsetRule | None) -> Paths:
+    """The paths behind each subject's outcome; `rule` is None if that is right-censored.
 
     With L the last healthy visit, R the diagnosis and T the end, an illness-death outcome is
     onset in (L, R); onset at R, if L = R; or, with no diagnosis, health until T or onset unseen
     in (L, T).
     """
-    if grid is None:
+    if rule is None:
         return at(events.end, events.cause)
     ill = events.cause == 1
-    onsets = between(grid, events.last_healthy, events.left, end=events.end, died=events.died)
+    onsets = between(rule, events.last_healthy, events.left, end=events.end, died=events.died)
     exact = ill & (events.last_healthy == events.left)
     onsets = onsets._replace(weight=np.where(exact, 1 / len(onsets.weight), onsets.weight))
     return onsets.plus(at(events.end, 2 * events.died, ~ill))

@@ -1,183 +1,209 @@
 """One transition's proportional hazard: a baseline, covariates, and how classes differ."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TypedDict
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jmjax.data.cohort import Cohort
 from jmjax.data.columns import refuse
 from jmjax.data.formulas import Design, Source, check_independent, with_intercept
 from jmjax.data.outcomes import DEATH_AFTER_ONSET, Episodes, Events
 from jmjax.errors import DataError
-from jmjax.hazards import Hazard, Weibull
-from jmjax.models.events import Intensity
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.taylor import exp, linear
-from jmjax.parameters import (
-    Arrays,
-    Block,
-    Group,
-    class_labels,
-    per_class,
-    regression,
-    whitening,
-)
+from jmjax.hazards import Hazard
+from jmjax.hazards.base import BaselineFacts
+from jmjax.hazards.laws import HazardParameters
+from jmjax.numerics.arrays import Numbers, PyTree
+from jmjax.parameters import Group, Label, Segment, class_labels, per_class, regression, whitening
+
+
+class TransitionFacts(TypedDict):
+    """What a transition learnt: its covariates' means and whitening, and its mean event time."""
+
+    baseline: BaselineFacts
+    means: np.ndarray
+    whiten: np.ndarray
+    typical_time: np.ndarray
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class TransitionMap:
+    """One transition's parameters on each scale. It is known by its `key`, and not by name.
+
+    Inside, a baseline is that of the average subject, which keeps it apart from the effects. The
+    last `n_state_effects` effects are those of the latent state.
+    """
+
+    baseline: BaselineFacts
+    means: np.ndarray
+    kind: Hazard = field(metadata={"static": True})
+    key: str = field(metadata={"static": True})
+    n_state_effects: int = field(metadata={"static": True})
+
+    def for_engine(self, arrays: Mapping[str, Array]) -> HazardParameters:
+        """The parameters of the law; the first effect is an intercept."""
+        effects = arrays[f"{self.key}/effects"]
+        n_seen = len(effects) - self.n_state_effects
+        return HazardParameters(
+            baseline=self.kind.coefficients(self.baseline, arrays[f"{self.key}/baseline"]),
+            effects=jnp.vstack([self._intercepts(arrays), effects[:n_seen]]),
+            state_effects=effects[n_seen:],
+        )
+
+    def natural(self, arrays: Mapping[str, Array]) -> dict[str, Numbers]:
+        """The baseline at covariates of 0, and the log hazard ratios."""
+        intercepts = self._intercepts(arrays)
+        log_factor = intercepts if self.kind.classes == "specific" else intercepts[-1]
+        baseline = self.kind.natural(self.baseline, arrays[f"{self.key}/baseline"], log_factor)
+        return self._keyed(baseline, intercepts - log_factor, arrays[f"{self.key}/effects"])
+
+    def working(self, natural: Mapping[str, np.ndarray]) -> dict[str, Numbers]:
+        """The inverse of `natural`, whichever class is the reference."""
+        effects = natural[f"{self.key}/effects"]
+        levels = natural[f"{self.key}/class"] - self._centring(effects)
+        log_factor = levels if self.kind.classes == "specific" else levels[-1]
+        baseline = self.kind.working(self.baseline, natural[f"{self.key}/baseline"], log_factor)
+        return self._keyed(baseline, levels - log_factor, effects)
+
+    def burdens(self, arrays: Mapping[str, Array], time: PyTree) -> Array:
+        """Each class's cumulative hazard for the average subject, at one time's features."""
+        own = self.for_engine(arrays)
+        baseline = jax.vmap(self.kind.baseline, (-1, None))(own.baseline, time)
+        return baseline.cumulative * jnp.exp(jnp.append(1.0, self.means) @ own.effects)
+
+    def _keyed(self, baseline: Numbers, levels: Numbers, effects: Numbers) -> dict[str, Numbers]:
+        arrays = {"baseline": baseline, "class": levels, "effects": effects}
+        return {f"{self.key}/{part}": array for part, array in arrays.items()}
+
+    def _intercepts(self, arrays: Mapping[str, Array]) -> Array:
+        return arrays[f"{self.key}/class"] + self._centring(arrays[f"{self.key}/effects"])
+
+    def _centring(self, effects: Numbers) -> Numbers:
+        """Minus each class's log hazard ratio for the average subject."""
+        shift = -(effects.T @ self.means)
+        return 0 * shift + shift.mean() if self.kind.classes == "common" else shift
 
 
 @dataclass(frozen=True)
 class Transition:
-    """A hazard in a model. `latent` names its covariates that depend on the component."""
+    """A hazard in a model, by name. `state_terms` are its covariates that depend on the state."""
 
     name: str
+    key: str
     hazard: Hazard
     n_classes: int
-    constants: Arrays
-    latent: tuple[str, ...] = ()
+    facts: TransitionFacts
+    designs: Mapping[str, Design]
+    state_terms: tuple[str, ...] = ()
 
     @staticmethod
     def learn(
-        name: str, hazard: Hazard, cohort: Cohort, latent: np.ndarray | None = None
-    ) -> tuple[Arrays, dict[str, Design]]:
-        """The constants and designs; `latent` holds typical values of the latent covariates."""
+        name: str, hazard: Hazard, cohort: Cohort, typical_states: np.ndarray | None = None
+    ) -> tuple[TransitionFacts, dict[str, Design]]:
+        """The facts and designs; `typical_states` holds ``[term, case]`` values of state terms."""
         episodes = episodes_of(cohort, name, hazard.semi_markov)
-        if isinstance(hazard, Weibull):
+        if hazard.starts_at_zero:
             check_log_scale(cohort, name, hazard.semi_markov)
         baseline = hazard.learn(episodes)
         _check_support(name, hazard.support(baseline), episodes, cohort, hazard.semi_markov)
 
-        formulas = {f"{name}/by_class": hazard.by_class, f"{name}/common": hazard.covariates}
         source = cohort.subject_source
-        learnt = {key: Design.learn(with_intercept(x), source) for key, x in formulas.items()}
-        (first, specific), (second, common) = learnt.values()
-        matrix = np.vstack([specific, common[1:]])
-        check_independent(matrix, first.names + second.names[1:], f"the hazard of {name}")
-        latent = np.zeros((0, 1)) if latent is None else latent
-        means = np.r_[matrix[1:].mean(1), latent.mean(1)]
-        spread, n_seen = np.zeros((len(means), len(means))), len(matrix) - 1
-        for place, x in ((slice(n_seen), matrix[1:]), (slice(n_seen, None), latent)):
-            centred = x - means[place, None]
-            spread[place, place] = centred @ centred.T / x.shape[1]
-        constants = {"baseline": baseline, "means": means, "whiten": whitening(spread)}
-        constants["typical_time"] = np.asarray(episodes.stop[episodes.happened].mean())
-        return constants, {key: design for key, (design, _) in learnt.items()}
+        specific, specific_matrix = Design.learn(with_intercept(hazard.by_class), source)
+        common, common_matrix = Design.learn(with_intercept(hazard.covariates), source)
+        matrix = np.vstack([specific_matrix, common_matrix[1:]])
+        check_independent(matrix, specific.names + common.names[1:], f"the hazard of {name}")
 
-    def _key(self, part: str) -> str:
-        return f"{self.name}/{part}"
-
-    def _terms(self, designs: Mapping[str, Design]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        specific, common = (designs[self._key(x)].names[1:] for x in ("by_class", "common"))
-        return specific, common + self.latent
-
-    def blocks(self, designs: Mapping[str, Design]) -> list[Block]:
-        """The parameters."""
-        count, one = self.n_classes, self.hazard.block(self.constants["baseline"])
-        copies = np.eye(count) if self.hazard.classes == "specific" else np.ones((count, 1))
-        levels = np.eye(count)[:, : count - 1 if self.hazard.classes == "proportional" else 0]
-        effects = regression(0.5 * self.constants["whiten"], len(self._terms(designs)[0]), count)
-        return [
-            Block(
-                self._key("baseline"),
-                per_class(one.matrix, copies),
-                one.offset[:, None],
-                one.constraint,
-            ),
-            Block(self._key("class"), levels),
-            Block(self._key("effects"), effects),
-        ]
-
-    def groups(self, designs: Mapping[str, Design]) -> list[Group]:
-        """The parameters' names."""
-        count, hazard, (specific, common) = self.n_classes, self.hazard, self._terms(designs)
-        baseline = [
-            class_labels(f"{self.name}.{x}", count, hazard.classes == "specific")
-            for x in hazard.labels(self.constants["baseline"])
-        ]
-        levels = class_labels(f"{self.name}.class", count)[:-1] * (hazard.classes == "proportional")
-        effects = [
-            class_labels(f"{self.name}.{x}", count, x in specific) for x in specific + common
-        ]
-        return [
-            Group(self._key("baseline"), baseline, hazard.constraint, by_class=True),
-            Group(self._key("class"), levels + [None] * (count - len(levels)), by_class=True),
-            Group(self._key("effects"), np.reshape(effects, (-1, count)), by_class=True),
-        ]
-
-    def _centring(self, effects: Any) -> Any:
-        """Inside, a baseline is that of the average subject, which keeps it apart from effects."""
-        shift = -(self.constants["means"] @ effects)
-        return shift * 0 + shift.mean() if self.hazard.classes == "common" else shift
-
-    def _intercepts(self, params: Arrays) -> Any:
-        return params[self._key("class")] + self._centring(params[self._key("effects")])
-
-    def coefficients(self, params: Arrays) -> Arrays:
-        """What `intensity` needs of the parameters."""
-        effects = params[self._key("effects")]
-        n_seen = len(effects) - len(self.latent)
-        own = self.hazard.coefficients(params[self._key("baseline")])
-        stack = np.vstack if isinstance(effects, np.ndarray) else jnp.vstack
-        return {
-            **{self._key(f"baseline/{part}"): value for part, value in own.items()},
-            self._key("effects"): stack([self._intercepts(params), effects[:n_seen]]),
-            self._key("latent"): effects[n_seen:],
+        seen = matrix[1:]
+        states = np.zeros((0, 1)) if typical_states is None else typical_states
+        covariance = np.zeros((len(seen) + len(states),) * 2)
+        covariance[: len(seen), : len(seen)] = _covariance(seen)
+        covariance[len(seen) :, len(seen) :] = _covariance(states)
+        facts: TransitionFacts = {
+            "baseline": baseline,
+            "means": np.r_[seen.mean(1), states.mean(1)],
+            "whiten": whitening(covariance),
+            "typical_time": np.asarray(episodes.stop[episodes.happened].mean()),
         }
+        return facts, {f"{name}/by_class": specific, f"{name}/common": common}
 
-    def natural(self, params: Arrays) -> Arrays:
-        """The baseline at covariates of 0, and the log hazard ratios."""
-        intercepts = self._intercepts(params)
-        factor = intercepts if self.hazard.classes == "specific" else intercepts[-1]
-        baseline = params[self._key("baseline")]
-        return {
-            self._key("baseline"): self.hazard.natural(
-                self.constants["baseline"], baseline, factor
-            ),
-            self._key("class"): intercepts - factor,
-            self._key("effects"): params[self._key("effects")],
-        }
-
-    def working(self, natural: Arrays) -> Arrays:
-        """The inverse of `natural`, whichever class is the reference."""
-        effects, baseline = natural[self._key("effects")], natural[self._key("baseline")]
-        levels = natural[self._key("class")] - self._centring(effects)
-        factor = levels if self.hazard.classes == "specific" else levels[-1]
-        return {
-            self._key("baseline"): self.hazard.working(
-                self.constants["baseline"], baseline, factor
-            ),
-            self._key("class"): levels - factor,
-            self._key("effects"): effects,
-        }
-
-    def typical_burden(self, params: Arrays) -> np.ndarray:
-        """Each class's cumulative hazard for the average subject, at the average event time."""
-        average = {self._key("effects"): np.r_[1, self.constants["means"]][:, None, None, None]}
-        time = self.clock(self.constants["typical_time"].reshape(1, 1, 1))
-        return self.intensity(self.coefficients(params), average).cumulative(time).ravel()
-
-    def subject_arrays(self, designs: Mapping[str, Design], source: Source) -> Tree:
-        """The covariates."""
-        specific, common = (designs[self._key(x)].matrix(source) for x in ("by_class", "common"))
-        return {self._key("effects"): np.vstack([specific, common[1:]])[:, None, None]}
-
-    def clock(self, times: np.ndarray) -> Tree:
-        """The baseline's design at these times."""
-        return self.hazard.design(self.constants["baseline"], times)
-
-    def intensity(self, c: Arrays, block: Tree, latent: Any = ()) -> Intensity:
-        """``alpha0(t) exp(X gamma)`` for each component and subject."""
-        prefix = self._key("baseline/")
-        own = {key.removeprefix(prefix): x for key, x in c.items() if key.startswith(prefix)}
-        log_ratio = linear(c[self._key("effects")], block[self._key("effects")])
-        if self.latent:
-            log_ratio = log_ratio + linear(c[self._key("latent")], latent)
-        ratio = exp(log_ratio)
-        return Intensity(
-            lambda design: self.hazard.cumulative(own, design) * ratio,
-            lambda design: self.hazard.log_rate(own, design) + log_ratio,
+    @property
+    def map(self) -> TransitionMap:
+        """The same without names."""
+        return TransitionMap(
+            baseline=self.facts["baseline"],
+            means=self.facts["means"],
+            kind=self.hazard.structure(),
+            key=self.key,
+            n_state_effects=len(self.state_terms),
         )
+
+    def segments(self) -> list[Segment]:
+        """The parameters."""
+        n_classes, one = self.n_classes, self.hazard.segment(self.facts["baseline"])
+        copies = np.eye(n_classes) if self.hazard.classes == "specific" else np.ones((n_classes, 1))
+        baseline = per_class(one.matrix, copies)
+        n_levels = n_classes - 1 if self.hazard.classes == "proportional" else 0
+        effects = regression(0.5 * self.facts["whiten"], len(self._specific_terms), n_classes)
+        return [
+            Segment(f"{self.key}/baseline", baseline, np.c_[one.offset], one.constraint),
+            Segment(f"{self.key}/class", np.eye(n_classes)[:, :n_levels]),
+            Segment(f"{self.key}/effects", effects),
+        ]
+
+    def groups(self) -> list[Group]:
+        """The parameters' names."""
+        constraints = self.hazard.labels(self.facts["baseline"])
+        is_specific = self.hazard.classes == "specific"
+        baseline = [self._labels(label, is_specific) for label in constraints]
+        return [
+            Group(f"{self.key}/baseline", baseline, tuple(constraints.values()), by_class=True),
+            Group(f"{self.key}/class", self._level_labels(), by_class=True),
+            Group(f"{self.key}/effects", self._effect_labels(), by_class=True),
+        ]
+
+    @property
+    def log_ratios(self) -> list[str]:
+        """The names of the parameters that are log hazard ratios."""
+        labels = [*self._effect_labels().ravel(), *self._level_labels()]
+        return [label for label in dict.fromkeys(labels) if label is not None]
+
+    def covariates(self, source: Source) -> np.ndarray:
+        """The design, ``[term, subject]``, with an intercept first."""
+        specific = self.designs[f"{self.name}/by_class"].matrix(source)
+        common = self.designs[f"{self.name}/common"].matrix(source)
+        return np.vstack([specific, common[1:]])
+
+    def clock(self, times: np.ndarray) -> PyTree:
+        """The baseline's features at these times."""
+        return self.hazard.features(self.facts["baseline"], times)
+
+    @property
+    def _specific_terms(self) -> tuple[str, ...]:
+        return self.designs[f"{self.name}/by_class"].names[1:]
+
+    def _labels(self, stem: str, is_specific: bool) -> list[Label]:
+        return class_labels(f"{self.name}.{stem}", self.n_classes, is_specific)
+
+    def _level_labels(self) -> list[Label]:
+        if self.hazard.classes != "proportional":
+            return [None] * self.n_classes
+        return [*self._labels("class", is_specific=True)[:-1], None]
+
+    def _effect_labels(self) -> np.ndarray:
+        common = self.designs[f"{self.name}/common"].names[1:] + self.state_terms
+        labels = [self._labels(term, is_specific=True) for term in self._specific_terms]
+        labels += [self._labels(term, is_specific=False) for term in common]
+        return np.array(labels, object).reshape(-1, self.n_classes)
+
+
+def _covariance(matrix: np.ndarray) -> np.ndarray:
+    centred = matrix - matrix.mean(1, keepdims=True)
+    return centred @ centred.T / matrix.shape[1]
 
 
 def events_of(cohort: Cohort) -> Events:
@@ -222,7 +248,8 @@ def check_log_scale(cohort: Cohort, name: str, semi_markov: bool = False) -> Non
 def _check_support(
     name: str, support: tuple[float, float], episodes: Episodes, cohort: Cohort, semi_markov: bool
 ) -> None:
-    events, (low, high) = events_of(cohort), support
+    events = events_of(cohort)
+    low, high = support
     if semi_markov:
         outside = (low > 0) | (events.end - events.last_healthy > high)
     else:

@@ -1,36 +1,28 @@
-"""How jmjax compiles and runs its JAX code."""
+"""The settings under which jmjax runs its numerical code."""
 
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import jax
 
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
 P = ParamSpec("P")
 R = TypeVar("R")
-
-CPU_OPTIONS: dict[str, Any] = {
-    # XLA's library for small reductions is up to ten times slower on them than its own loops.
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    # Keep our barriers, and do not split over threads loops that last microseconds.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
-    "xla_cpu_multi_thread_eigen": False,
-    # The older code generator is as good on these loops, and takes a third less time.
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_parallel_codegen_split_count": 2,
-}
 
 
 class _OneBlasThread:
     """Our NumPy matrices are tiny: threads slow them, on a busy machine a hundredfold."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._users = 0
 
     @functools.cached_property
-    def _libraries(self) -> Any:
+    def _libraries(self) -> "ThreadpoolController":
         from threadpoolctl import ThreadpoolController
 
         return ThreadpoolController()
@@ -60,32 +52,3 @@ def numerical(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
 
     return wrapped
-
-
-@functools.cache
-def compiler_options() -> dict[str, Any]:
-    """Those of our options that this device and this version of JAX know."""
-    known = {}
-    for name, value in CPU_OPTIONS.items() if jax.default_backend() == "cpu" else ():
-        try:
-            jax.jit(lambda x: x).lower(0.0).compile({name: value})
-        except jax.errors.JaxRuntimeError:
-            continue
-        known[name] = value
-    return known
-
-
-def compiled(
-    function: Callable[..., R], static: tuple[int, ...] = (), light: bool = False
-) -> Callable[..., R]:
-    """`jax.jit` with our options, for code that is never called under another transformation.
-
-    `light` code touches no subject's data, and runs too briefly to repay any optimising.
-    """
-
-    @functools.cache
-    def build() -> Callable[..., R]:
-        options = compiler_options() | ({"xla_backend_optimization_level": 0} if light else {})
-        return jax.jit(function, static_argnums=static, compiler_options=options)
-
-    return lambda *args: build()(*args)

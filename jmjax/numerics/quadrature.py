@@ -2,11 +2,7 @@
 
 import functools
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-
-from jmjax.numerics.small import stored
 
 
 @functools.cache
@@ -20,22 +16,6 @@ def hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Hermite nodes and weights for the mean over a standard normal."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
-
-
-def stretched(focus: Array, count: int, reach: float) -> tuple[Array, Array]:
-    """A trapezoid rule on [-reach, reach], closest together at `focus`: ``[1, node, subject]``."""
-    focus, low, high = stored((focus, jnp.arcsinh(-reach - focus), jnp.arcsinh(reach - focus)))
-    growth = stored(jnp.exp(low + (high - low) * np.linspace(0, 1, count)[:, None]))
-    nodes = focus + (growth - 1 / growth) / 2
-    return nodes, (growth + 1 / growth) / 2 * (high - low) / (count - 1)
-
-
-def panels(edges: Array, order: int) -> tuple[Array, Array]:
-    """Gauss-Legendre between unsorted edges ``[edge, subject]``, as ``[1, node, subject]``."""
-    edges = jnp.sort(edges, axis=0)
-    nodes, weights = (x[:, None, None] for x in legendre(order))
-    shape, lengths = (1, -1, edges.shape[-1]), jnp.diff(edges, axis=0)
-    return (edges[:-1] + lengths * nodes).reshape(shape), (lengths * weights).reshape(shape)
 
 
 def split_at_breaks(breaks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

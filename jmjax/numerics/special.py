@@ -6,14 +6,22 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import erfc
 
+IMPOSSIBLE = -1e200  # the log of zero, in a form that survives being multiplied by zero
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _TERMS = np.arange(200.0)
 _RUNNING_SUM = np.tri(len(_TERMS), k=-1)
 
 
+@jax.jit  # which makes it one step for the engine's derivatives
 def log_normal_density(z: Array) -> Array:
     """The log of the standard normal density."""
     return -0.5 * z * z - LOG_ROOT_TWO_PI
+
+
+@jax.jit
+def log_of_nonnegative(value: Array) -> Array:
+    """The logarithm, finite at a weight that has reached 0."""
+    return jnp.log(value + 1e-100)
 
 
 @jax.custom_jvp

@@ -189,10 +189,7 @@ def _draw_scores(ax: Axes, fit: Result, own: Cohort, landmark: float) -> None:
             label=series.label or None,
         )
 
-    bounds = [
-        link.bounds(fit.mixture.measurement.constants[marker])
-        for marker, link in fit.model.links.items()
-    ]
+    bounds = [fit.mixture.measurement.bounds(marker) for marker in fit.model.links]
     if bounds and np.isfinite(bounds).all():
         ax.set_ylim(np.min(bounds), np.max(bounds))
 

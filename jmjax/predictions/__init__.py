@@ -4,9 +4,10 @@ Every function takes a `Fit` or a `Posterior` and returns a tidy table with ``lo
 ``upper``. All accept the keywords of `Intervals`.
 """
 
-from jmjax.predictions.curves import forecast, link, residuals, score_curve
-from jmjax.predictions.intervals import Intervals
+from jmjax.predictions.curves import forecast, score_curve
+from jmjax.predictions.fitted import link, residuals
 from jmjax.predictions.landmarks import risk
+from jmjax.predictions.latent_times import changepoints, decline_probability, medians, slope_change
 from jmjax.predictions.occurrence import (
     class_hazard_ratios,
     hazard,
@@ -16,14 +17,8 @@ from jmjax.predictions.occurrence import (
     states,
     survival,
 )
-from jmjax.predictions.subjects import (
-    changepoints,
-    classes,
-    decline_probability,
-    medians,
-    random_effects,
-    slope_change,
-)
+from jmjax.predictions.options import Intervals
+from jmjax.predictions.subjects import classes, random_effects
 
 __all__ = [
     "Intervals",

@@ -1,37 +1,51 @@
-"""Score curves, forecasts, fitted values and links."""
+"""Expected scores: curves for profiles, and forecasts for subjects."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
+from jax import Array
+from numpy.typing import ArrayLike
 
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import ONSET
-from jmjax.errors import DataError, ModelError, suggestion
-from jmjax.links import Identity
-from jmjax.models.changepoint import ChangePointModel
+from jmjax.engine.blocks import Rows, Visits, by_row
+from jmjax.engine.expected_scores import expected_scores, score_rule
+from jmjax.engine.integration import Engine
+from jmjax.engine.quantities import Quantity
+from jmjax.errors import DataError, ModelError
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.blocks import Rows
-from jmjax.predictions import expected, extrapolation, inputs, new_subjects
-from jmjax.predictions.intervals import Quantity, evaluate, mixture_of, tidy
-from jmjax.predictions.probabilities import Histories
-from jmjax.predictions.profiles import Grid, Profiles, refuse_chosen_codes
+from jmjax.models.rows import history_rows, profile_rows, target_visits
+from jmjax.predictions import extrapolation, inputs, new_subjects
+from jmjax.predictions.evaluation import Estimates, evaluate, tidy
+from jmjax.predictions.histories import Histories
+from jmjax.predictions.intervals import Bounds, mixture_of
+from jmjax.predictions.options import Options
+from jmjax.predictions.profiles import ProfileRows, Profiles, refuse_chosen_codes
 from jmjax.results.base import Result
 from jmjax.results.seen import Seen
+
+GIVEN_ONSET_FINER = 2  # an onset pins the change point down, so its nodes must be closer
+
+
+class Target(NamedTuple):
+    """The visit whose score is wanted, or None for their own; and any known change point."""
+
+    visits: Visits | None = None
+    log_changepoint: np.ndarray | None = None
 
 
 def score_curve(
     fit: Result,
     profiles: Profiles = None,
-    times: Any = None,
-    onset: Any = None,
-    changepoint: Any = None,
+    times: ArrayLike | None = None,
+    onset: ArrayLike | None = None,
+    changepoint: ArrayLike | None = None,
     *,
     by_class: bool = False,
     healthy: bool = False,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """The mean score on its raw scale, averaged over the noise through the inverse link.
 
@@ -65,70 +79,89 @@ def score_curve(
         ``marker`` if there are several, and whichever of ``onset``, ``changepoint`` and
         ``class`` applies.
     """
-    mixture = _with_markers(fit)
+    mixture = mixture_of(fit)
+    inputs.require_markers(mixture)
     classes = inputs.class_numbers(mixture, by_class)
     if sum([onset is not None, changepoint is not None, by_class, healthy]) > 1:
         raise ModelError("Choose only one of onset, changepoint, by_class and healthy.")
-    if changepoint is not None and not isinstance(mixture.model, ChangePointModel):
-        raise ModelError("A latent class model has no change point.")
+    if changepoint is not None:
+        inputs.require_changepoint(mixture)
     used = mixture.covariates_of(
         mixing=not by_class and changepoint is None,
         scores=True,
         transitions=mixture.exits if healthy or onset is not None else (),
     )
-    grid = Grid(fit, profiles, used, onset=onset, changepoint=changepoint, time=times)
-    for name, given in (("onset", onset), ("changepoint", changepoint)):
-        if given is not None and (grid[name] <= 0).any():
+    asked = ProfileRows(fit, profiles, used, onset=onset, changepoint=changepoint, time=times)
+    conditions = {"onset": onset, "changepoint": changepoint}
+    given = [name for name, values in conditions.items() if values is not None]
+    for name in given:
+        if (asked[name] <= 0).any():
             raise ModelError(f"{name} must be above 0.")
     if onset is not None:
-        grid.table = grid.table[grid["time"] <= grid["onset"]]
-        if not len(grid.table):
+        asked.table = asked.table[asked["time"] <= asked["onset"]]
+        if not len(asked.table):
             raise ModelError("A curve stops at onset, and all the times are after it.")
-    grid.table, marker = _for_each_marker(mixture, grid.table)
+    asked.table, marker = _for_each_marker(mixture, asked.table)
 
-    time, source = grid["time"], grid.source
-    arrays = mixture.subject_arrays(source) | {"time": inputs.as_rows(time)}
-    arrays["target"] = expected.target_arrays(mixture, source, time, marker)
-    quantity = expected.EACH_CLASS if by_class else expected.AVERAGED
+    time, source = asked["time"], asked.source
+    target = Target(target_visits(mixture, source, time, marker))
+    rows, finer = profile_rows(mixture, source, focus=time), 0
     if changepoint is not None:
-        arrays["at"] = inputs.as_rows(np.log(grid["changepoint"]))
+        target = target._replace(log_changepoint=by_row(np.log(asked["changepoint"])))
     elif healthy:
-        arrays["events"] = Histories(fit, 0).healthy(time)
-    elif onset is not None and _has_closed_form(mixture.model):
-        quantity, arrays["onset_time"] = expected.GIVEN_ONSET_EXACTLY, inputs.as_rows(grid["onset"])
+        rows = rows.having(events=Histories(fit).healthy(time))
     elif onset is not None:
-        arrays["events"] = Histories(fit, 0).leaves_at(grid["onset"], ONSET)
-    values = _scores(fit, quantity, inputs.without_visits(arrays, len(time)), marker, options)
+        rows = rows.having(events=Histories(fit).leaves_at(asked["onset"], ONSET))
+        if mixture.has_changepoint:
+            rows, finer = rows.having(jump=by_row(time.clip(1e-300))), GIVEN_ONSET_FINER
+    quantity = EACH_CLASS if by_class else AVERAGED
+    means = scores_of(fit, quantity, rows.having(asked=target), marker, options, finer=finer)
 
     def unseen(seen: Seen) -> np.ndarray:
         beyond = extrapolation.unseen_visits(seen, marker, time)
-        for name, given in (("onset", onset), ("changepoint", changepoint)):
-            if given is not None:
-                beyond |= extrapolation.unseen_follow_up(seen, grid[name])
+        for name in given:
+            beyond |= extrapolation.unseen_follow_up(seen, asked[name])
         return beyond | extrapolation.unseen_covariates(seen, source, used)
 
     marks = extrapolation.by_profile(fit, unseen, by_class)
-    return tidy(grid.table, "mean", values, **classes).assign(extrapolated=marks)
+    return tidy(asked.table, "mean", means, **classes).assign(extrapolated=marks)
 
 
 def forecast(
     fit: Result,
     visits: new_subjects.Subjects,
-    times: Any,
+    times: ArrayLike,
     landmark: float | None = None,
     *,
-    covariates: Mapping[str, Any] | None = None,
-    **options: Any,
+    covariates: Mapping[str, object] | None = None,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
-    """Each subject's expected scores at `times`, given their scores up to a landmark.
+    """Each subject's expected scores at later times, given their scores up to a landmark.
 
-    The subject is taken to be alive and well at the landmark, which by default is their last
-    score; one whose own outcome shows an event by a given landmark has no forecast.
-    `covariates` gives any time-varying columns at those times, each as a value or as a
-    function of time. Returns ``id``, ``time``, ``mean``, ``lower``, ``upper`` and
-    ``extrapolated``. The interval is for the mean, and not for a single score.
+    Parameters
+    ----------
+    fit
+        A `Fit` or a `Posterior`.
+    visits
+        A table of visits, or a `Cohort`.
+    times
+        Where to predict.
+    landmark
+        When the subjects are alive and well; by default, at their last score. One whose own
+        outcome shows an event by a given landmark has no forecast.
+    covariates
+        Any time-varying columns at those times, each as a value or as a function of time.
+    **options
+        See `Intervals`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``id``, ``time``, ``marker`` if there are several, ``mean``, ``lower``, ``upper`` and
+        ``extrapolated``. The interval is for the mean, and not for a single score.
     """
-    mixture = _with_markers(fit)
+    mixture = mixture_of(fit)
+    inputs.require_markers(mixture)
     cohort = new_subjects.as_cohort(fit, visits)
     limit = np.inf if landmark is None else inputs.one_time(landmark, "landmark")
     well = np.full(len(cohort), limit)
@@ -138,127 +171,88 @@ def forecast(
     if landmark is None:
         well = mixture.entry_times(np.zeros(len(cohort)))
         np.maximum.at(well, scores.subject, scores.time)
+
     table, subject = inputs.each_subject(cohort, time=inputs.times_of(times, "times"))
     table, marker = _for_each_marker(mixture, table)
-    subject, time = subject.repeat(len(mixture.model.links)), table["time"].to_numpy()
-
-    rows = inputs.for_subjects(mixture.history_rows(cohort, scores), subject)
+    subject = subject.repeat(len(mixture.model.links))
+    time = table["time"].to_numpy()
     source = _at_times(mixture, cohort.subject_source.take(subject), time, covariates or {})
     chosen = mixture.covariates & set(covariates or {})
     refuse_chosen_codes(fit, source, chosen)
+    rows = history_rows(mixture, cohort, scores).take(subject)
     if mixture.exits:
-        rows.subject["events"] = Histories(fit, 0).healthy(well[subject])
+        rows = rows.having(events=Histories(fit).healthy(well[subject]))
+
     marks = extrapolation.unseen_histories(fit, cohort, scores, subject, rows.count)
     marks |= extrapolation.unseen_covariates(fit.sample.seen, source, chosen)
     marks |= extrapolation.unseen_by_own_class(
         fit, lambda seen: extrapolation.unseen_visits(seen, marker, time), rows
     )
 
-    rows.subject["target"] = expected.target_arrays(mixture, source, time, marker)
-    if getattr(mixture.model, "degree", None) == 1:  # a broken stick has a kink there too
-        rows.subject["jump"] = inputs.as_rows(time.clip(1e-300))
-    values = _scores(fit, expected.AVERAGED, rows, marker, options)
+    rows = rows.having(asked=Target(target_visits(mixture, source, time, marker)))
+    if mixture.rule.has_kinks:  # and so one at the visit that is predicted
+        rows = rows.having(jump=by_row(time.clip(1e-300)))
+    means = np.stack(scores_of(fit, AVERAGED, rows, marker, options))
     if landmark is not None and mixture.exits:
         had_event = ~inputs.is_after(first_event, well)[subject]
-        new_subjects.blank_after_events(values, had_event, cohort.ids[subject])
-    return tidy(table, "mean", values).assign(extrapolated=marks)
+        new_subjects.blank_after_events(means, had_event, cohort.ids[subject])
+    return tidy(table, "mean", Estimates(*means)).assign(extrapolated=marks)
 
 
-def residuals(
-    fit: Result, visits: new_subjects.Subjects | None = None, **options: Any
-) -> pd.DataFrame:
-    """Each score beside its fitted value, given all of the subject's data.
-
-    ``fitted``, with ``lower`` and ``upper``, is on the raw scale. ``residual`` is on the link's
-    scale, in standard deviations of the error; ``marginal_residual`` leaves the random effects in.
-    """
-    mixture = _with_markers(fit)
-    cohort, rows = new_subjects.all_data(fit, visits)
-    scores = cohort.scores(list(mixture.model.links))
-    table = pd.DataFrame(
-        {
-            "id": cohort.ids[scores.subject],
-            "time": scores.time,
-            "marker": np.array(list(mixture.model.links))[scores.marker],
-            "observed": scores.value,
-        }
-    )
-    fitted = _scores(fit, expected.AVERAGED, rows, scores.marker, options, by_visit=True)
-    no_limits = options | {"intervals": None}
-    own, marginal = evaluate(fit, expected.RESIDUALS, rows, no_limits, by_visit=True)[0]
-    return tidy(table, "fitted", fitted).assign(
-        residual=own,
-        marginal_residual=marginal,
-        extrapolated=extrapolation.unseen_subjects(fit, cohort)[scores.subject],
-    )
-
-
-def link(
-    fit: Result, marker: str | None = None, scores: Any = None, **options: Any
-) -> pd.DataFrame:
-    """The estimated link: each ``score``'s ``latent`` value, by default across its range."""
-    mixture, tables = _with_markers(fit), []
-    names = list(mixture.model.links)
-    if marker is not None and marker not in names:
-        raise ModelError(f"The model has no marker {marker!r}. {suggestion(marker, names)}")
-    for name in names if marker is None else [marker]:
-        at = _link_scores(mixture, name, scores)
-        shared = {"designs": {name: expected.link_design(mixture, name, at)}}
-        rows = inputs.without_visits({"one": np.ones((1, 1, 1))}, 1, shared)
-        values = evaluate(fit, expected.LINK, rows, options)
-        table = tidy(pd.DataFrame({"marker": [name]}), "latent", values, score=list(at))
-        tables.append(table.assign(extrapolated=fit.sample.seen.excludes(name, table["score"])))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _link_scores(mixture: Mixture, name: str, given: Any) -> np.ndarray:
-    """The scores given, or else a grid over the marker's range or its usual values."""
-    constants = mixture.measurement.constants[name]
-    low, high = mixture.model.links[name].bounds(constants)
-    if given is None and np.isinf(low):
-        return constants["centre"] + constants["spread"] * np.linspace(-3, 3, 101)
-    scores = np.linspace(low, high, 101) if given is None else inputs.times_of(given, "scores")
-    if ((scores < low) | (scores > high)).any():
-        raise DataError(f"The scores must be within the range of {name}, {low:g} to {high:g}.")
-    return scores
-
-
-def _scores(
+def scores_of(
     fit: Result,
     quantity: Quantity,
     rows: Rows,
     marker: np.ndarray,
-    options: dict[str, Any],
+    options: Mapping[str, object],
+    *,
     by_visit: bool = False,
-) -> np.ndarray:
+    finer: float = 0,
+) -> Estimates:
     """`evaluate` for expected scores, whose limits stay in their marker's range."""
-    low, high = expected.score_bounds(fit.mixture)[:, marker]
-    rows = replace(rows, shared=expected.score_grids(fit.mixture))
-    return evaluate(fit, quantity, rows, options, (low, high), by_visit)
+    measurement = fit.mixture.measurement
+    rules = tuple(score_rule(link, measurement.facts[x]) for x, link in measurement.links.items())
+    low, high = np.transpose([measurement.bounds(name) for name in measurement.links])[:, marker]
+    rows, bounds = rows.having(shared=rules), Bounds(low, high)
+    return evaluate(fit, quantity, rows, options, bounds, by_visit=by_visit, finer=finer)
 
 
-def _has_closed_form(model: Any) -> bool:
-    """Whether the change point is log-normal given onset, and the scores are linear in the mean."""
-    return isinstance(model, ChangePointModel) and model.link == Identity() and not model.hazards
+def _averaged(engine: Engine) -> Array:
+    """Over the state, given any scores and events in the block."""
+    target: Target = engine.block.asked
+    if target.log_changepoint is None:
+        components = engine.given_data()
+    else:
+        components = engine.at_changepoint(target.log_changepoint)
+    visits = target.visits or engine.block.visits
+    assert visits is not None
+    each = expected_scores(engine, components.position, visits, engine.block.shared)
+    return components.mean(each)[:, 0]
 
 
-def _with_markers(fit: Result) -> Mixture:
-    mixture = mixture_of(fit)
-    if not mixture.model.links:
-        raise ModelError("This model has no marker, so it says nothing about scores.")
-    return mixture
+def _each_class(engine: Engine) -> Array:
+    visits = engine.block.asked.visits
+    return expected_scores(engine, engine.prior().position, visits, engine.block.shared)
+
+
+AVERAGED = Quantity(_averaged)
+EACH_CLASS = Quantity(_each_class)
 
 
 def _for_each_marker(mixture: Mixture, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table with a row for each marker, and each row's marker."""
     names = list(mixture.model.links)
     marker = np.tile(np.arange(len(names)), len(table))
-    return inputs.crossed(table, **({"marker": names} if len(names) > 1 else {})), marker
+    if len(names) == 1:
+        return table.reset_index(drop=True), marker
+    return inputs.crossed(table, marker=names), marker
 
 
 def _at_times(
-    mixture: Mixture, subjects: Source, time: np.ndarray, given: Mapping[str, Any]
+    mixture: Mixture, subjects: Source, time: np.ndarray, given: Mapping[str, object]
 ) -> Source:
-    columns: dict[Any, Callable[[np.ndarray], Any] | Any] = {mixture.columns.time: time, **given}
+    """The subjects' columns at other times."""
+    columns = {mixture.columns.time: time, **given}
 
     def column(name: str) -> pd.Series:
         if name in columns:

@@ -1,22 +1,29 @@
 """Which predictions rest on times, scores or covariates that the model or a class has not seen."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
-import jax
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from jmjax.data.cohort import Cohort, Scores
 from jmjax.data.formulas import Source
-from jmjax.models.mixture import Mixture
-from jmjax.numerics.blocks import Rows
-from jmjax.predictions.expected import CLASS_PROBABILITIES
-from jmjax.predictions.intervals import evaluate
+from jmjax.engine.blocks import Rows
+from jmjax.engine.integration import Engine
+from jmjax.engine.quantities import Quantity
+from jmjax.predictions.evaluation import evaluate
 from jmjax.results.base import Result
 from jmjax.results.seen import HEALTHY, Seen
 
 Unseen = Callable[[Seen], np.ndarray]  # the rows that lie beyond some ranges
+ROUGHLY = {"intervals": None, "draws": 20}
+
+
+def _class_probabilities(engine: Engine) -> Array:
+    return engine.given_data().shares
+
+
+CLASS_PROBABILITIES = Quantity(_class_probabilities)
 
 
 def unseen_covariates(seen: Seen, source: Source, names: Iterable[str]) -> np.ndarray:
@@ -70,7 +77,7 @@ def unseen_subjects(fit: Result, cohort: Cohort) -> np.ndarray:
     """The subjects of whose scores, covariates or follow-up any part was not seen."""
     if cohort is fit.cohort:
         return np.zeros(len(cohort), bool)
-    mixture: Mixture = fit.mixture
+    mixture = fit.mixture
     scores = cohort.scores(list(mixture.model.links))
     count = np.bincount(scores.subject, minlength=len(cohort))
     unseen = unseen_histories(fit, cohort, scores, np.arange(len(cohort)), count)
@@ -87,8 +94,12 @@ def unseen_by_own_class(fit: Result, unseen: Unseen, rows: Rows) -> np.ndarray:
     doubtful = np.flatnonzero(beyond_class.any(axis=0) & ~marks)
     if not len(doubtful):
         return marks
-    own = jax.tree.map(lambda array: array[..., doubtful], rows.subject)
-    rows = replace(rows, first=rows.first[doubtful], count=rows.count[doubtful], subject=own)
-    probabilities = evaluate(fit, CLASS_PROBABILITIES, rows, {"intervals": None, "draws": 20})[0]
+    probabilities = evaluate(fit, CLASS_PROBABILITIES, rows.take(doubtful), ROUGHLY).value
     marks[doubtful] = (probabilities * beyond_class[:, doubtful]).sum(axis=0) > 0.5
     return marks
+
+
+def marked_by_subject(fit: Result, cohort: Cohort, table: pd.DataFrame) -> pd.DataFrame:
+    """A table with the same number of rows for each subject, and its ``extrapolated`` column."""
+    unseen = unseen_subjects(fit, cohort)
+    return table.assign(extrapolated=unseen.repeat(len(table) // len(cohort)))

@@ -1,16 +1,15 @@
-"""The times that a prediction is asked for, and its rows."""
+"""The times that a prediction is asked for, and its table of rows."""
 
-from typing import Any
+from collections.abc import Sequence
 
-import jax
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.blocks import Rows, Tree
 
 ROUNDING = 1e-12  # relatively closer times are one time: 70.1 + 5.2 - 70.1 is not 5.2 in floats
 
@@ -20,28 +19,10 @@ def is_after(times: np.ndarray, limit: np.ndarray) -> np.ndarray:
     return times > limit + ROUNDING * np.abs(limit)
 
 
-def for_subjects(rows: Rows, subjects: np.ndarray, count: np.ndarray | None = None) -> Rows:
-    """The rows of these subjects, repeats included, with their first `count` visits."""
-    own = jax.tree.map(lambda x: x[..., subjects], rows.subject)
-    return Rows(
-        rows.first[subjects], rows.count[subjects] if count is None else count, own, rows.visit
-    )
-
-
-def without_visits(arrays: Tree, count: int, shared: Tree | None = None) -> Rows:
-    """Rows that have no scores."""
-    return Rows(np.zeros(count, int), np.zeros(count, int), arrays, {}, shared or {})
-
-
-def as_rows(x: np.ndarray) -> np.ndarray:
-    """One value for each row, as a block holds it."""
-    return np.asarray(x, float)[..., None, None, :]
-
-
-def times_of(values: Any, name: str, least: float = -np.inf) -> np.ndarray:
+def times_of(values: ArrayLike, name: str, least: float = -np.inf) -> np.ndarray:
     """One or more finite numbers."""
     try:
-        times = np.asarray(values if np.ndim(values) else [values], float)
+        times = np.atleast_1d(np.asarray(values, float))
     except (TypeError, ValueError):
         times = np.array([np.nan])
     if times.ndim != 1 or not len(times) or not np.isfinite(times).all() or (times < least).any():
@@ -50,7 +31,7 @@ def times_of(values: Any, name: str, least: float = -np.inf) -> np.ndarray:
     return times
 
 
-def one_time(value: Any, name: str) -> float:
+def one_time(value: ArrayLike, name: str) -> float:
     """One finite number."""
     times = times_of(value, name)
     if len(times) > 1:
@@ -58,14 +39,14 @@ def one_time(value: Any, name: str) -> float:
     return times[0]
 
 
-def each_subject(cohort: Cohort, **columns: Any) -> tuple[pd.DataFrame, np.ndarray]:
+def each_subject(cohort: Cohort, **columns: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     """Each ``id`` with each value of the columns, and each row's place among the subjects."""
     table = crossed(pd.DataFrame({"id": np.arange(len(cohort))}), **columns)
     subject = table["id"].to_numpy()
     return table.assign(id=cohort.ids[subject]), subject
 
 
-def crossed(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+def crossed(table: pd.DataFrame, **columns: np.ndarray | Sequence[str]) -> pd.DataFrame:
     """Each row with each value of each new column."""
     for name, values in columns.items():
         check_limit("rows of predictions", len(table) * len(values), "Ask in several calls.")
@@ -76,6 +57,18 @@ def crossed(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
 
 def class_numbers(mixture: Mixture, by_class: bool = True) -> dict[str, list[int]]:
     """The labels of a result by class, for `tidy`."""
-    if by_class and not hasattr(mixture.model, "classes"):
+    if by_class and mixture.has_changepoint:
         raise ModelError("A change point model has no classes.")
-    return {"class": list(range(1, mixture.model.classes + 1))} if by_class else {}
+    return {"class": list(range(1, mixture.n_classes + 1))} if by_class else {}
+
+
+def require_changepoint(mixture: Mixture) -> None:
+    """Refuse a model whose latent state is not a change point."""
+    if not mixture.has_changepoint:
+        raise ModelError("A latent class model has no change point.")
+
+
+def require_markers(mixture: Mixture) -> None:
+    """Refuse a model of events alone."""
+    if not mixture.model.links:
+        raise ModelError("This model has no marker, so it says nothing about scores.")

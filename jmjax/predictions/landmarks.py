@@ -2,23 +2,27 @@
 
 import copy
 import functools
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jmjax.data.codes import Range
-from jmjax.data.cohort import Cohort
+from jmjax.data.cohort import Cohort, Scores
 from jmjax.data.columns import refuse
 from jmjax.data.outcomes import ONSET, common_entry, entry_column
 from jmjax.data.time_scales import check_model_scale
+from jmjax.engine.integration import Ratio
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.models.mixture import Mixture
+from jmjax.models.rows import history_rows
 from jmjax.predictions import extrapolation, inputs, new_subjects
-from jmjax.predictions.intervals import PROBABILITY, evaluate, mixture_of
-from jmjax.predictions.probabilities import MARGINAL, Histories
+from jmjax.predictions.evaluation import evaluate
+from jmjax.predictions.histories import MARGINAL, Histories
+from jmjax.predictions.intervals import PROBABILITY, mixture_of
+from jmjax.predictions.options import Options
 from jmjax.predictions.profiles import stand_in
 from jmjax.results.base import Result
 from jmjax.results.seen import Seen
@@ -26,16 +30,27 @@ from jmjax.results.seen import Seen
 ROWS_AT_A_TIME = 2**15
 
 
+class _Windows(NamedTuple):
+    """For each row: when the subject was last seen well, the landmark, and the horizon's end."""
+
+    well: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+
+    def take(self, rows: slice) -> "_Windows":
+        return _Windows(self.well[rows], self.start[rows], self.stop[rows])
+
+
 def risk(
     fit: Result,
     visits: new_subjects.Subjects,
-    landmark: Any,
-    horizon: Any,
+    landmark: ArrayLike,
+    horizon: ArrayLike,
     cause: str = ONSET,
     *,
     since_entry: bool = False,
     last_healthy: str | float | None = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """The risk of an event in (s, s + h], for someone alive and well at the landmark s::
 
@@ -84,52 +99,67 @@ def risk(
     starts = _starts(mixture, cohort, landmarks, since_entry)
     remedy = "To count landmarks from each subject's entry, give since_entry=True."
     check_model_scale("The landmark", starts.ravel(), Range(*fit.sample.time_range), remedy)
-    at_risk = _at_risk(cohort, starts)
-    subject, which, window = np.nonzero(at_risk[:, :, None] & np.ones(len(horizons), bool))
-    start = starts[subject, which]
-    stop, well = start + horizons[window], _last_well(mixture, cohort, last_healthy, subject, start)
-    histories = Histories(fit, max(horizons.max(), (start - well).max(initial=0)))
-    histories.code(cause)
+    at_risk = _at_risk(cohort, starts)[:, :, None].repeat(len(horizons), axis=2)
+    subject, which_landmark, which_horizon = np.nonzero(at_risk)
+    start = starts[subject, which_landmark]
+    well = _last_well(mixture, cohort, last_healthy, subject, start)
+    windows = _Windows(well, start, start + horizons[which_horizon])
+    histories = Histories(fit, longest=max(horizons.max(), (start - well).max(initial=0)))
+    histories.code(cause)  # which refuses an unknown cause, even if nobody is at risk
 
     had_event = ~inputs.is_after(new_subjects.first_events(mixture, cohort)[subject], start)
     cohort, scores = new_subjects.known_by(fit, cohort, starts.max(1))
     cohort = _with_stand_ins(fit, cohort, needs_illness=last_healthy is not None)
     new_subjects.refuse_new_codes(fit, cohort, scores)
-    known = (~inputs.is_after(scores.time, x[scores.subject]) for x in starts.T)
-    counts = np.array([np.bincount(scores.subject[x], minlength=len(cohort)) for x in known])
-    count = counts[which, subject]
-    history, values = mixture.history_rows(cohort, scores), np.zeros((3, len(start)))
-    extrapolated = extrapolation.unseen_histories(fit, cohort, scores, subject, count)
+    n_scores = _scores_by(scores, starts)[subject, which_landmark]
+    everyone = history_rows(mixture, cohort, scores)
+
+    values = np.zeros((3, len(start)))
+    extrapolated = extrapolation.unseen_histories(fit, cohort, scores, subject, n_scores)
     for first in range(0, len(start), ROWS_AT_A_TIME):
         part = slice(first, first + ROWS_AT_A_TIME)
-        sets = histories.leaves_between(start[part], stop[part], cause)
-        sets["given"] = [histories.healthy(start[part])]
-        if last_healthy is not None:
-            unseen = histories.ill(well[part], start[part])
-            sets = {name: [*chosen, unseen] for name, chosen in sets.items()}
-        rows = inputs.for_subjects(history, subject[part], count[part])
-        asked = replace(rows, subject=rows.subject | sets)
-        values[:, part] = evaluate(fit, MARGINAL, asked, options, PROBABILITY)[:, 0]
-        given = replace(rows, subject=rows.subject | {"events": sets["given"][0]})
-        window_unseen = functools.partial(_unseen_window, well[part], stop[part])
-        extrapolated[part] |= extrapolation.unseen_by_own_class(fit, window_unseen, given)
+        rows = everyone.take(subject[part], n_scores[part])
+        ratio = _ratio(histories, windows.take(part), cause, last_healthy is not None)
+        values[:, part] = np.vstack(
+            evaluate(fit, MARGINAL, rows.having(asked=ratio), options, PROBABILITY)
+        )
+        unseen = functools.partial(_unseen_window, windows.take(part))
+        healthy = rows.having(events=ratio.given[0])
+        extrapolated[part] |= extrapolation.unseen_by_own_class(fit, unseen, healthy)
     new_subjects.blank_after_events(values, had_event, cohort.ids[subject])
-    return pd.DataFrame(
-        {
-            "id": cohort.ids[subject],
-            "landmark": landmarks[which],
-            **({"start": start} if since_entry else {}),
-            "horizon": horizons[window],
-            **dict(zip(("risk", "lower", "upper"), values, strict=True)),
-            "n_scores": count * (fit.why_scores_cannot_count is None),
-            "extrapolated": extrapolated,
-            "death_competes": len(mixture.exits) > 1,
-        }
+
+    table = pd.DataFrame({"id": cohort.ids[subject], "landmark": landmarks[which_landmark]})
+    if since_entry:
+        table["start"] = start
+    return table.assign(
+        horizon=horizons[which_horizon],
+        risk=values[0],
+        lower=values[1],
+        upper=values[2],
+        n_scores=np.zeros_like(n_scores) if fit.why_scores_cannot_count else n_scores,
+        extrapolated=extrapolated,
+        death_competes=len(mixture.exits) > 1,
     )
 
 
-def _unseen_window(start: np.ndarray, stop: np.ndarray, seen: Seen) -> np.ndarray:
-    return extrapolation.unseen_follow_up(seen, start, stop)
+def _ratio(histories: Histories, windows: _Windows, cause: str, may_be_ill: bool) -> Ratio:
+    """Leaving within the window. Someone who `may_be_ill` unseen at its start counts too."""
+    ratio = histories.leaving(windows.start, windows.stop, cause)
+    if not may_be_ill:
+        return ratio
+    unseen_onset = histories.ill(windows.well, windows.start)
+    return ratio._replace(given=(*ratio.given, unseen_onset), added=(*ratio.added, unseen_onset))
+
+
+def _scores_by(scores: Scores, starts: np.ndarray) -> np.ndarray:
+    """How many scores each subject has by each landmark."""
+    known = (~inputs.is_after(scores.time, start[scores.subject]) for start in starts.T)
+    counts = [np.bincount(scores.subject[own], minlength=len(starts)) for own in known]
+    return np.transpose(counts)
+
+
+def _unseen_window(windows: _Windows, seen: Seen) -> np.ndarray:
+    return extrapolation.unseen_follow_up(seen, windows.well, windows.stop)
 
 
 def _with_stand_ins(fit: Result, cohort: Cohort, needs_illness: bool) -> Cohort:
@@ -168,7 +198,11 @@ def _at_risk(cohort: Cohort, starts: np.ndarray) -> np.ndarray:
 
 
 def _last_well(
-    mixture: Mixture, cohort: Cohort, given: Any, subject: np.ndarray, start: np.ndarray
+    mixture: Mixture,
+    cohort: Cohort,
+    given: str | float | None,
+    subject: np.ndarray,
+    start: np.ndarray,
 ) -> np.ndarray:
     """When each row's subject was last known to be well."""
     if given is None:

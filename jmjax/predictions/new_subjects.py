@@ -12,10 +12,11 @@ from jmjax.data.dates import parse_dates
 from jmjax.data.names import respelt
 from jmjax.data.tables import DAYS_IN_A_YEAR
 from jmjax.data.time_scales import check_model_scale
+from jmjax.engine.blocks import Rows
 from jmjax.errors import DataError, first_few, warn
 from jmjax.models.binding import measured_values
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.blocks import Rows
+from jmjax.models.rows import cohort_rows, history_rows
 from jmjax.predictions.inputs import is_after
 from jmjax.results.base import Result
 
@@ -176,4 +177,5 @@ def all_data(fit: Result, data: Subjects | None) -> tuple[Cohort, Rows]:
     cohort = fit.training_cohort() if data is None else as_cohort(fit, data)
     if cohort is not fit.cohort:
         refuse_new_codes(fit, cohort, cohort.scores(list(mixture.model.links)))
-    return cohort, mixture.history_rows(cohort) if cohort.events is None else mixture.rows(cohort)
+    rows_of = history_rows if cohort.events is None else cohort_rows
+    return cohort, rows_of(mixture, cohort)

@@ -1,34 +1,39 @@
 """Covariate profiles, crossed with the times at which to predict for them."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jmjax.data.codes import codes_beyond, refuse_codes
 from jmjax.data.columns import as_pandas, numbers
 from jmjax.data.formulas import Source
 from jmjax.data.names import matching
 from jmjax.errors import DataError, suggestion
+from jmjax.numerics.arrays import PyTree
 from jmjax.predictions.inputs import crossed, times_of
 from jmjax.predictions.new_subjects import vouched_for
 from jmjax.results.base import Result
 
-Profiles: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
+Profiles: TypeAlias = pd.DataFrame | Mapping[str, object] | None
 
 
-class Grid:
+class ProfileRows:
     """Profiles crossed with times. `table` is what the result shows of them.
 
     `used` names the covariates that the quantity depends on. The others may be left out.
     """
 
-    def __init__(self, fit: Result, profiles: Profiles, used: set[str], **crossing: Any) -> None:
-        given: Any = {} if profiles is None else as_pandas(profiles)
+    def __init__(
+        self, fit: Result, profiles: Profiles, used: set[str], **crossing: ArrayLike | None
+    ) -> None:
+        given = {} if profiles is None else as_pandas(profiles)
         if not isinstance(given, pd.DataFrame | Mapping):
             raise DataError(f"profiles must be a table, or like {{'CEP': [0, 1]}}; got {given!r}.")
-        self._fit, self.used = fit, used
+        self._fit = fit
+        self.used = used
         self._time = fit.mixture.columns.time or "time"
         self._derived = {name: x for name, x in given.items() if callable(x)}
         self.table = _profile_table({name: x for name, x in given.items() if not callable(x)})
@@ -40,7 +45,8 @@ class Grid:
                     raise DataError(f"Give the {name}s, or a column {values!r} in profiles.")
                 self.table[name] = times_of(self.table.pop(values), values)
             elif values is not None:
-                others = self.table.drop(columns=[self._time] * (name == "time"), errors="ignore")
+                replaced = [self._time] if name == "time" else []
+                others = self.table.drop(columns=replaced, errors="ignore")
                 self.table = crossed(others, **{name: times_of(values, name)})
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -64,12 +70,11 @@ class Grid:
             return self.table[found].rename(name)
         if name not in self.used and (value := stand_in(self._fit, name)) is not None:
             return pd.Series(value, self.table.index, name=name)
-        hint = suggestion(name, self.table)
+        nearest = suggestion(name, self.table)
+        hint = f" {nearest}" if nearest.startswith("Did") else ""
         raise DataError(
             f"The model needs the column {name!r}, which profiles does not give. If it varies in "
-            f"time, give a function, as in {{{name!r}: lambda time: ...}}."
-            + f" {hint}"
-            * hint.startswith("Did")
+            f"time, give a function, as in {{{name!r}: lambda time: ...}}.{hint}"
         )
 
 
@@ -91,7 +96,7 @@ def refuse_chosen_codes(fit: Result, source: Source, names: set[str]) -> None:
         refuse_codes(name, values, source.ids, vouched_for(fit, {}), codes)
 
 
-def _profile_table(columns: dict[str, Any]) -> pd.DataFrame:
+def _profile_table(columns: Mapping[str, PyTree]) -> pd.DataFrame:
     lengths = {len(x) for x in columns.values() if np.ndim(x)}
     if len(lengths) > 1:
         raise DataError("Each list in profiles needs one value for each profile.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from jmjax.data.columns import as_pandas, complete, numbers
 from jmjax.data.names import matching, missing_column
 from jmjax.data.outcomes import (
     DEATH_AFTER_ONSET,
-    ONSET,
     IllnessDeath,
     RightCensored,
     common_entry,
@@ -22,17 +21,19 @@ from jmjax.data.outcomes import (
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
 from jmjax.models.binding import Model, bind, learn
-from jmjax.models.changepoint import ChangePointModel
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
 from jmjax.simulation import plans
+from jmjax.simulation.draws import Drawer
 from jmjax.simulation.plans import Plan
-from jmjax.simulation.recording import Derive, as_cohort, record
+from jmjax.simulation.recording import Derive, Study, as_cohort, record
+
+Given: TypeAlias = pd.DataFrame | Cohort | int | None
 
 
 @numerical
 def simulate(
-    source: Any,
+    source: Model | Result,
     subjects: pd.DataFrame | Cohort | int | None = None,
     *,
     params: Mapping[str, float] | None = None,
@@ -45,7 +46,7 @@ def simulate(
     derive: Derive | None = None,
     time: str = "age",
     entry: str = "entry",
-    seed: Any = 0,
+    seed: int | Sequence[int] | np.random.Generator | None = 0,
 ) -> Cohort:
     """Draw a cohort from a fit, or from a model at given parameters.
 
@@ -89,22 +90,59 @@ def simulate(
     """
     if not 0 <= missing < 1:
         raise ModelError(f"missing must be a probability under 1, not {missing!r}.")
-    random, subjects = np.random.default_rng(seed), as_pandas(subjects)
-    mixture = source.mixture if isinstance(source, Result) else None
-    if isinstance(source, Result) and not isinstance(subjects, pd.DataFrame | Cohort):
-        cohort = source.training_cohort()
-        if subjects is not None:
-            check_limit("subjects", subjects, "Simulate several cohorts.")
-            cohort = cohort.resample(_drawn_by_weight(cohort, subjects, random))
-            cohort.weights = None
-        subjects = cohort
-    if isinstance(subjects, Cohort):
-        subjects = subjects.expanded()
-    if mixture is None and isinstance(subjects, Cohort):
-        mixture = bind(source, subjects)
-    if mixture is None and params is None:
-        raise ModelError("To simulate from a model, give params= by name, and a table of subjects.")
+    if not isinstance(source, Result | Model):
+        raise ModelError(f"Simulate from a fit or a model, not {type(source).__name__}.")
+    random = np.random.default_rng(seed)
+    subjects = _subjects(source, as_pandas(subjects), random)
 
+    if isinstance(source, Result):
+        mixture = source.mixture
+    elif isinstance(subjects, Cohort):
+        mixture = bind(source, subjects)
+    elif params is None:
+        raise ModelError("To simulate from a model, give params= by name, and a table of subjects.")
+    else:
+        mixture = None  # it is learnt from the plan
+    model = source.model if isinstance(source, Result) else source
+
+    table = _table(subjects)
+    if mixture is None:
+        columns = _for_simulation(_columns(model, time, entry if entry in table else None), time)
+    else:
+        columns = _for_simulation(mixture.columns, time)
+
+    if schedule is not None:
+        start = _entry_times(table, columns, entry)
+        if follow_up is None and isinstance(columns.outcome, IllnessDeath):
+            follow_up = max(schedule, default=0)
+        table = table.reset_index(drop=True)
+        plan = plans.on_schedule(table, start, schedule, dropout, follow_up, random)
+    elif isinstance(subjects, Cohort) and mixture is not None:
+        plan = plans.like(subjects, [] if derive else list(mixture.time_varying), random)
+    else:
+        raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
+
+    if mixture is None:
+        mixture = learn(model, _mock_cohort(model, columns, plan, derive))
+    values = dict(source.params) if isinstance(source, Result) else {}
+    values |= {} if params is None else dict(params)
+    drawer = Drawer(mixture, mixture.pack(values), random)
+    return record(drawer, plan, Study(columns, missing, exact_onset, select, derive))
+
+
+def _subjects(source: Model | Result, given: Given, random: np.random.Generator) -> Given:
+    """The subjects as given, or else a fit's own. A cohort gets a row for each one counted."""
+    if isinstance(source, Result) and not isinstance(given, pd.DataFrame | Cohort):
+        cohort = source.training_cohort()
+        if given is not None:
+            check_limit("subjects", given, "Simulate several cohorts.")
+            cohort = cohort.resample(_drawn_by_weight(cohort, given, random))
+            cohort.weights = None
+        given = cohort
+    return given.expanded() if isinstance(given, Cohort) else given
+
+
+def _table(subjects: Given) -> pd.DataFrame:
     table = subjects.subjects if isinstance(subjects, Cohort) else subjects
     if isinstance(table, int | np.integer):
         check_limit("subjects", table, "Simulate several cohorts.")
@@ -113,32 +151,7 @@ def simulate(
         raise DataError(
             "subjects must be a table with a row for each subject, a Cohort or a number."
         )
-    columns = (
-        _columns(source, time, entry if entry in table else None)
-        if mixture is None
-        else mixture.columns
-    )
-    columns = _for_simulation(columns, time)
-
-    if schedule is not None:
-        start = _entry_times(table, columns, entry)
-        if follow_up is None and isinstance(columns.outcome, IllnessDeath):
-            follow_up = max(schedule, default=0)
-        plan = plans.on_schedule(
-            table.reset_index(drop=True), start, schedule, dropout, follow_up, random
-        )
-    elif isinstance(subjects, Cohort) and mixture is not None:
-        plan = plans.like(subjects, [] if derive else list(mixture.time_varying), random)
-    else:
-        raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
-
-    if mixture is None:
-        mixture = learn(source, _mock_cohort(source, columns, plan, derive))
-    values = dict(source.params if isinstance(source, Result) else {}) | dict(
-        {} if params is None else params
-    )
-    theta = mixture.pack(values)
-    return record(mixture, theta, columns, plan, missing, exact_onset, select, derive, random)
+    return table
 
 
 def _drawn_by_weight(cohort: Cohort, count: int, random: np.random.Generator) -> np.ndarray:
@@ -167,10 +180,8 @@ def _entry_times(table: pd.DataFrame, columns: Columns, entry: str) -> np.ndarra
     return numbers(complete(table[matching(name, table)], table.index), table.index)
 
 
-def _columns(model: Any, time: str, entry: str | None) -> Columns:
-    if not isinstance(model, Model):
-        raise ModelError(f"Simulate from a fit or a model, not {type(model).__name__}.")
-    names = [ONSET] * isinstance(model, ChangePointModel) + list(model.hazards or ())
+def _columns(model: Model, time: str, entry: str | None) -> Columns:
+    names = model.transitions
     if DEATH_AFTER_ONSET in names:
         return Columns("id", time, IllnessDeath("last_healthy", "diagnosis", "end", "died", entry))
     return Columns(
@@ -180,7 +191,16 @@ def _columns(model: Any, time: str, entry: str | None) -> Columns:
     )
 
 
-def _mock_cohort(model: Any, columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
+def _mock_range(low: float, high: float) -> tuple[float, float]:
+    """A link's whole range if it is finite, and else some scores inside it."""
+    if np.isfinite([low, high]).all():
+        return low, high
+    if np.isfinite(high):
+        return high - 2, high - 1
+    return (low + 1, low + 2) if np.isfinite(low) else (0, 1)
+
+
+def _mock_cohort(model: Model, columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
     """Placeholder scores and events on the plan, from which a model can learn its formulas."""
     for name, part in (*model.links.items(), *model.hazards.items()):
         if isinstance(getattr(part, "knots", None), int):
@@ -188,8 +208,7 @@ def _mock_cohort(model: Any, columns: Columns, plan: Plan, derive: Derive | None
     planned, outcome = as_cohort(columns, plan, derive), columns.outcome
     visits, subjects = planned.visits, planned.subjects
     for name, link in model.links.items():
-        knots = getattr(link, "knots", (getattr(link, "low", 0), getattr(link, "high", 1)))
-        visits[name] = np.linspace(knots[0], knots[-1], len(visits))
+        visits[name] = np.linspace(*_mock_range(*link.stated_bounds()), len(visits))
     turn, middle = np.arange(len(subjects)), (plan.entry + plan.end) / 2
     if isinstance(outcome, IllnessDeath):
         diagnosis = np.where(turn % 2, middle, np.nan)

@@ -1,158 +1,179 @@
-"""Components, event times and scores, drawn from either model through the mixture contract."""
+"""Latent states, event times and scores, drawn from any model through the engine."""
 
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import DEATH_AFTER_ONSET
+from jmjax.engine import gaussian
+from jmjax.engine.blocks import Data, by_row
+from jmjax.engine.integration import Engine
+from jmjax.engine.quantities import at_theta
 from jmjax.errors import ModelError
-from jmjax.kernels import coefficients_at
-from jmjax.models import events, paths
-from jmjax.models.measurement import variances
+from jmjax.models import paths
 from jmjax.models.mixture import Mixture
-from jmjax.numerics.blocks import Tree
-from jmjax.numerics.compiling import compiled
-from jmjax.numerics.gaussian import factor_matrix
+from jmjax.models.rows import path_set, target_visits
+from jmjax.numerics.arrays import Numbers, PyTree
 from jmjax.numerics.roots import bisect
 
-CHUNK = 1024
+CHUNK = 1024  # subjects in one compiled call
 MOST_REDRAWS = 3000
 
 
-class Latent(NamedTuple):
-    """What is drawn first for each subject."""
+class Subjects(NamedTuple):
+    """Subjects whose latent state is known, as ``[..., 1, 1, subject]`` arrays."""
 
-    component: np.ndarray
-    normal: np.ndarray  # sets the change point, if there is one
-    at: np.ndarray
-    healthy_at_entry: np.ndarray
-
-
-def draw_latent(
-    mixture: Mixture,
-    theta: np.ndarray,
-    covariates: Tree,
-    entry: np.ndarray,
-    redraw: bool,
-    random: np.random.Generator,
-) -> Latent:
-    """Components of those healthy at entry. With `redraw`, draws go on until everyone is."""
-    count = len(entry)
-    block = dict(covariates)
-    if mixture.exits:
-        block["entry"] = mixture.path_arrays(paths.at(mixture.entry_times(entry)))
-    drawn = Latent(np.zeros(count, int), np.zeros(count), np.zeros(count), np.zeros(count, bool))
-    waiting = np.arange(count)
-    for _ in range(MOST_REDRAWS if redraw else 1):
-        drawn.normal[waiting] = random.normal(size=len(waiting))
-        own = take(block, waiting) | {"normal": drawn.normal[waiting][None, None]}
-        chances, at = _in_chunks(functools.partial(_entering, mixture, theta), own)
-        passed = (chances.cumsum(0) < random.random(len(waiting))).sum(0)
-        drawn.component[waiting] = passed.clip(max=len(chances) - 1)
-        drawn.at[waiting] = at[drawn.component[waiting], np.arange(len(waiting))]
-        drawn.healthy_at_entry[waiting] = passed < len(chances)
-        waiting = waiting[passed == len(chances)]
-        if not len(waiting) or not redraw:
-            return drawn
-    raise ModelError(
-        f"Under these parameters almost nobody is healthy at an entry of {entry[waiting[0]]:g}."
-    )
+    covariates: PyTree
+    component: Numbers
+    standard: Numbers  # a standard normal draw, which sets any latent time
 
 
-def draw_times(
-    mixture: Mixture,
-    theta: np.ndarray,
-    block: Tree,
-    name: str,
-    start: np.ndarray,
-    end: np.ndarray,
-    random: np.random.Generator,
-) -> np.ndarray:
-    """When one transition happens, for those at risk from `start`; infinity if not by `end`."""
-    clock = mixture.clocks()[name]
-    origin = start if name == DEATH_AFTER_ONSET and mixture.semi_markov else 0.0
+class Entrants(NamedTuple):
+    """Subjects as drawn, with the log of any change point, and whether they could enter."""
 
-    def cumulative(times: np.ndarray) -> np.ndarray:
-        own = block | {"times": clock((times - origin)[None, None])}
-        return _in_chunks(functools.partial(_cumulative, mixture, theta, name), own)
-
-    target = cumulative(start) + random.exponential(size=len(start))
-    times = bisect(cumulative, target, start, end)
-    return np.where(times < end, np.maximum(times, np.nextafter(start, np.inf)), np.inf)
+    subjects: Subjects
+    position: np.ndarray
+    is_healthy: np.ndarray
 
 
-def draw_scores(
-    mixture: Mixture,
-    theta: np.ndarray,
-    block: Tree,
-    visits: Source,
-    owner: np.ndarray,
-    time: np.ndarray,
-    random: np.random.Generator,
-) -> dict[str, np.ndarray]:
-    """Every marker's score at every visit."""
-    measurement, params = mixture.measurement, mixture.space.values(theta)
-    scores, effects = {}, None
-    for k, (name, link) in enumerate(mixture.model.links.items()):
-        marker = np.full(len(time), k)
-        arrays = mixture.visit_arrays(visits, time, marker) | measurement.visit_arrays(marker, None)
-        own = take(block, owner) | jax.tree.map(lambda x: x[..., None, None, :] * 1.0, arrays)
-        mean, loadings = _in_chunks(functools.partial(_trajectory, mixture, theta), own)
-        if effects is None:
-            effects = random.normal(size=(len(loadings), block["component"].shape[-1]))[:, owner]
-        latent = (
-            mean + (loadings * effects).sum(0) + params["noise"][k] * random.normal(size=len(time))
+class _Asked(NamedTuple):
+    """Each row's state, and the times or the visit at which something is wanted."""
+
+    component: Numbers
+    standard: Numbers
+    at: PyTree = None
+
+
+@dataclass(frozen=True)
+class Drawer:
+    """A model at its true parameters, and a source of random numbers."""
+
+    mixture: Mixture
+    theta: np.ndarray
+    random: np.random.Generator
+
+    def entrants(self, covariates: PyTree, entry: np.ndarray, redraw: bool) -> Entrants:
+        """Draw each subject's state. With `redraw`, go on until everyone is healthy at entry."""
+        mixture = self.mixture
+        healthy = path_set(mixture, paths.at(mixture.entry_times(entry))) if mixture.exits else None
+        everyone = Data(covariates, entry=healthy)
+        component = np.zeros(len(entry), int)
+        standard = np.zeros(len(entry))
+        position = np.zeros(len(entry))
+        is_healthy = np.zeros(len(entry), bool)
+
+        waiting = np.arange(len(entry))
+        for _ in range(MOST_REDRAWS):
+            standard[waiting] = self.random.normal(size=len(waiting))
+            block = take(everyone, waiting)._replace(asked=by_row(standard[waiting]))
+            chances, positions = self._evaluate(_chances_of_entering, block)
+            # The chances add up to under 1, and a draw beyond them is someone who is not healthy.
+            n_passed = (chances.cumsum(0) < self.random.random(len(waiting))).sum(0)
+            component[waiting] = n_passed.clip(max=len(chances) - 1)
+            position[waiting] = positions[component[waiting], np.arange(len(waiting))]
+            is_healthy[waiting] = n_passed < len(chances)
+            waiting = waiting[~is_healthy[waiting]]
+            if not len(waiting) or not redraw:
+                subjects = Subjects(covariates, by_row(component), by_row(standard))
+                return Entrants(subjects, position, is_healthy)
+        raise ModelError(
+            f"Under these parameters almost nobody is healthy at an entry of {entry[waiting[0]]:g}."
         )
-        scores[name] = link.inverse(
-            measurement.constants[name], measurement.values(params, name), latent
-        )
-    return scores
+
+    def times(
+        self, subjects: Subjects, transition: str, start: np.ndarray, end: np.ndarray
+    ) -> np.ndarray:
+        """When a transition happens to those at risk from `start`; infinity if not by `end`."""
+        clocks = self.mixture.clocks()
+        hazard = _CumulativeHazard(list(clocks).index(transition))
+        restarts = transition == DEATH_AFTER_ONSET and self.mixture.semi_markov
+        origin = start if restarts else 0.0
+
+        def cumulative(times: np.ndarray) -> np.ndarray:
+            features = clocks[transition](by_row(times - origin))
+            return self._evaluate(hazard, _asking(subjects, features))
+
+        target = cumulative(start) + self.random.exponential(size=len(start))
+        times = bisect(cumulative, target, start, end)
+        after_start = np.maximum(times, np.nextafter(start, np.inf))
+        return np.where(times < end, after_start, np.inf)
+
+    def scores(
+        self, subjects: Subjects, visits: Source, owner: np.ndarray, time: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Every marker's score at every visit. `owner` is each visit's subject."""
+        measurement = self.mixture.measurement
+        arrays = self.mixture.space.values(self.theta)
+        by_visit = take(subjects, owner)
+        effects = None
+        scores = {}
+        for marker, (name, link) in enumerate(measurement.links.items()):
+            targets = target_visits(self.mixture, visits, time, np.full(len(time), marker))
+            mean, loadings = self._evaluate(_mean_and_loadings, _asking(by_visit, targets))
+            if effects is None:  # all markers share them
+                shape = (len(loadings), subjects.component.shape[-1])
+                effects = self.random.normal(size=shape)[:, owner]
+            errors = arrays["noise"][marker] * self.random.normal(size=len(time))
+            latent = mean + (loadings * effects).sum(0) + errors
+            values = measurement.map.values(arrays, marker)
+            scores[name] = np.asarray(link.inverse(measurement.facts[name], values, latent))
+        return scores
+
+    def _evaluate(self, function: Callable[[Engine], PyTree], rows: Data) -> PyTree:
+        """A function of the engine on any number of rows, in blocks of one shape."""
+        n_rows = jax.tree.leaves(rows)[0].shape[-1]
+        places = np.arange(n_rows + -n_rows % CHUNK).clip(max=n_rows - 1).reshape(-1, CHUNK)
+        model = (self.mixture.structure, self.mixture.parameter_map, self.theta)
+        pieces = jax.device_get([at_theta(function, *model, take(rows, own)) for own in places])
+        return jax.tree.map(lambda *parts: np.concatenate(parts, -1)[..., :n_rows], *pieces)
 
 
-def take(block: Tree, rows: np.ndarray) -> Tree:
-    """Some subjects' arrays."""
-    return jax.tree.map(lambda x: x[..., rows], block)
+def take(arrays: PyTree, rows: np.ndarray) -> PyTree:
+    """Some rows of every ``[..., row]`` array."""
+    return jax.tree.map(lambda array: array[..., rows], arrays)
 
 
-def _in_chunks(function: Callable[[Tree], Any], block: Tree) -> Any:
-    """Apply a compiled function to any number of subjects, in pieces of one shape."""
-    count = jax.tree.leaves(block)[0].shape[-1]
-    places = np.arange(count + -count % CHUNK).clip(max=count - 1).reshape(-1, CHUNK)
-    pieces = jax.device_get([function(take(block, rows)) for rows in places])
-    return jax.tree.map(lambda *parts: np.concatenate(parts, -1)[..., :count], *pieces)
+def _asking(subjects: Subjects, at: PyTree) -> Data:
+    return Data(subjects.covariates, asked=_Asked(subjects.component, subjects.standard, at))
 
 
-def _own(values: jax.Array, block: Tree) -> jax.Array:
-    """From ``[..., 1, component, subject]``, each subject's own component."""
-    index = jnp.minimum(block["component"], values.shape[-2] - 1)
-    return jnp.where(jnp.arange(values.shape[-2])[:, None] == index, values, 0).sum((-3, -2))
+def _chances_of_entering(engine: Engine) -> tuple[Array, Array]:
+    """``[component, subject]``: P(component and healthy at entry), and its position."""
+    components = engine.drawn(engine.block.asked)
+    if engine.block.entry is not None:
+        log_healthy = engine.log_probability(components.position, engine.block.entry)
+        components = components.weighted(log_healthy)
+    chances = jnp.exp(components.log_weight)[0]
+    position = jnp.nan if components.position is None else components.position[0]
+    return chances, jnp.broadcast_to(position, chances.shape)
 
 
-@compiled
-def _entering(mixture: Mixture, theta: jax.Array, block: Tree) -> tuple[jax.Array, jax.Array]:
-    c = coefficients_at(mixture, theta)
-    log_chance, at = mixture.draw(c, block, block["normal"])
-    if "entry" in block:
-        log_chance += events.log_probability(mixture.intensities(c, block, at), block["entry"])
-    chances = jnp.exp(log_chance)[0]
-    return chances, jnp.broadcast_to(jnp.nan if at is None else at[0], chances.shape)
+@dataclass(frozen=True)
+class _CumulativeHazard:
+    transition: int
+
+    def __call__(self, engine: Engine) -> Array:
+        asked = engine.block.asked
+        position = engine.drawn(asked.standard).position
+        return _in_own(engine.cumulative_hazard(position, self.transition, asked.at), asked)
 
 
-@functools.partial(compiled, static=(2,))
-def _cumulative(mixture: Mixture, theta: jax.Array, name: str, block: Tree) -> jax.Array:
-    c = coefficients_at(mixture, theta)
-    intensity = mixture.intensities(c, block, mixture.draw(c, block, block["normal"]).at)[name]
-    return _own(intensity.cumulative(block["times"]), block)
+def _mean_and_loadings(engine: Engine) -> tuple[Array, Array]:
+    """The latent process is ``mean + loadings @ standard normal effects``."""
+    asked = engine.block.asked
+    mean, design = engine.process(engine.drawn(asked.standard).position, asked.at)
+    loadings = (design[:, None] * gaussian.factor_matrix(engine.variances)[:, :, None]).sum(0)
+    return _in_own(mean, asked), _in_own(loadings, asked)
 
 
-@compiled
-def _trajectory(mixture: Mixture, theta: jax.Array, block: Tree) -> tuple[jax.Array, jax.Array]:
-    c = coefficients_at(mixture, theta)
-    mean, design = mixture.trajectory(c, block, mixture.draw(c, block, block["normal"]).at)
-    loadings = (design[:, None] * factor_matrix(variances(c))[:, :, None]).sum(0)
-    return _own(mean, block), _own(loadings, block)
+def _in_own(values: Array, asked: _Asked) -> Array:
+    """From ``[..., 1, component, subject]``, the value in each subject's own component."""
+    n_components = values.shape[-2]
+    is_own = jnp.arange(n_components)[:, None] == jnp.minimum(asked.component, n_components - 1)
+    return jnp.where(is_own, values, 0).sum((-3, -2))

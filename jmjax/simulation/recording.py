@@ -1,7 +1,8 @@
 """From a plan and the draws to the tables that a study would have."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,87 +10,101 @@ import pandas as pd
 from jmjax.data.cohort import Cohort, Columns
 from jmjax.data.outcomes import DEATH, DEATH_AFTER_ONSET, ONSET, IllnessDeath, RightCensored
 from jmjax.errors import ModelError
-from jmjax.models.changepoint import ChangePointModel
-from jmjax.models.mixture import Mixture
-from jmjax.simulation import draws
+from jmjax.models import rows
+from jmjax.simulation.draws import Drawer, Entrants, Subjects, take
 from jmjax.simulation.plans import Plan
 
 Derive = Callable[[pd.DataFrame], pd.DataFrame]
 
 
-def record(
-    mixture: Mixture,
-    theta: np.ndarray,
-    columns: Columns,
-    plan: Plan,
-    missing: float,
-    exact_onset: bool,
-    select: bool,
-    derive: Derive | None,
-    random: np.random.Generator,
-) -> Cohort:
+@dataclass(frozen=True)
+class Study:
+    """How a study records what happens. The fields are `jm.simulate`'s arguments."""
+
+    columns: Columns
+    missing: float
+    exact_onset: bool
+    select: bool
+    derive: Derive | None
+
+
+class _Recorded(NamedTuple):
+    """Columns for the table of subjects, and the time after which each has no more visits."""
+
+    columns: dict[str, np.ndarray]
+    last_visit: np.ndarray
+
+
+def record(drawer: Drawer, plan: Plan, study: Study) -> Cohort:
     """Draw what happens to the plan's subjects, and keep what the study would see of it."""
-    covariates = mixture.subject_arrays(as_cohort(columns, plan, derive).subject_source)
-    latent = draws.draw_latent(mixture, theta, covariates, plan.entry, not select, random)
-    kept = np.flatnonzero(latent.healthy_at_entry)
+    mixture = drawer.mixture
+    invited = as_cohort(study.columns, plan, study.derive)
+    covariates = rows.covariates(mixture, invited.subject_source)
+    entrants = drawer.entrants(covariates, plan.entry, redraw=not study.select)
+    kept = np.flatnonzero(entrants.is_healthy)
     if not len(kept):
         raise ModelError("Under these parameters nobody is healthy at entry.")
-    plan = plan.take(latent.healthy_at_entry)
-    block = covariates | {
-        "component": latent.component[None, None],
-        "normal": latent.normal[None, None],
-    }
-    block = draws.take(block, kept)
-    if isinstance(mixture.model, ChangePointModel):
-        recorded = {"true_changepoint": np.where(latent.component, np.nan, np.exp(latent.at))[kept]}
-    else:
-        recorded = {"true_class": latent.component[kept] + 1}
+    plan = plan.take(entrants.is_healthy)
+    entrants = take(entrants, kept)
 
-    last_visit = plan.end
-    if columns.outcome is not None:
-        start = mixture.entry_times(plan.entry)
-        times = np.array(
-            [
-                draws.draw_times(mixture, theta, block, x, start, plan.end, random)
-                for x in mixture.exits
-            ]
-        )
-        times[times > times.min(0)] = np.inf
-        true = dict(zip(mixture.exits, times, strict=True))
-        if isinstance(columns.outcome, IllnessDeath):
-            onset = np.minimum(true[ONSET], plan.end)
-            later = draws.draw_times(
-                mixture, theta, block, DEATH_AFTER_ONSET, onset, plan.end, random
-            )
-            true[DEATH] = np.minimum(true[DEATH], later)
-            seen, last_visit = _illness_death(
-                columns.outcome, plan, true[ONSET], true[DEATH], exact_onset
-            )
-        else:
-            seen, last_visit = _right_censored(columns.outcome, plan, times)
-        recorded |= seen | {
-            f"true_{name}": np.where(x < np.inf, x, np.nan) for name, x in true.items()
-        }
-
-    due = plan.time <= last_visit[plan.owner]
+    events = _events(drawer, entrants.subjects, plan, study)
+    due = plan.time <= events.last_visit[plan.owner]
     plan = plan._replace(owner=plan.owner[due], time=plan.time[due], visits=plan.visits[due])
-    planned = as_cohort(columns, plan, derive)
-    visits = planned.visits if len(plan.time) and mixture.model.links else None
-    if visits is not None:
-        source = planned.visit_source(np.arange(len(visits)))
-        scores = draws.draw_scores(mixture, theta, block, source, plan.owner, plan.time, random)
-        gaps = {
-            name: np.where(random.random(len(x)) < missing, np.nan, x) for name, x in scores.items()
-        }
-        visits = visits.assign(**gaps)
-    subjects = planned.subjects.assign(**recorded)
-    if visits is not None:
-        subjects = subjects.drop(
-            columns=[x for x in (columns.time, *mixture.model.links) if x in subjects]
-        )
-        visits = visits.drop(columns=[x for x in subjects if x in visits and x != columns.id])
+    planned = as_cohort(study.columns, plan, study.derive)
+    subjects = planned.subjects.assign(**_states(drawer, entrants), **events.columns)
+
+    visits = None
+    if len(plan.time) and mixture.model.links:
+        visits = _with_scores(drawer, entrants.subjects, plan, planned, study.missing)
+        by_visit = [study.columns.time, *mixture.model.links]
+        subjects = subjects.drop(columns=by_visit, errors="ignore")
+        visits = visits.drop(columns=[x for x in subjects if x in visits and x != study.columns.id])
+    return _cohort(visits, subjects, study)
+
+
+def _states(drawer: Drawer, entrants: Entrants) -> dict[str, np.ndarray]:
+    component = np.ravel(entrants.subjects.component).astype(int)
+    if drawer.mixture.has_changepoint:  # a second component is those who never have one
+        return {"true_changepoint": np.where(component, np.nan, np.exp(entrants.position))}
+    return {"true_class": component + 1}
+
+
+def _events(drawer: Drawer, subjects: Subjects, plan: Plan, study: Study) -> _Recorded:
+    outcome = study.columns.outcome
+    if outcome is None:
+        return _Recorded({}, plan.end)
+    exits = drawer.mixture.exits
+    start = drawer.mixture.entry_times(plan.entry)
+    times = np.array([drawer.times(subjects, name, start, plan.end) for name in exits])
+    times[times > times.min(0)] = np.inf  # only the first happens
+    true = dict(zip(exits, times, strict=True))
+
+    if isinstance(outcome, IllnessDeath):
+        onset = np.minimum(true[ONSET], plan.end)
+        after_onset = drawer.times(subjects, DEATH_AFTER_ONSET, onset, plan.end)
+        true[DEATH] = np.minimum(true[DEATH], after_onset)
+        seen = _illness_death(outcome, plan, true[ONSET], true[DEATH], study.exact_onset)
+    else:
+        seen = _right_censored(outcome, plan, times)
+    truth = {f"true_{name}": np.where(time < np.inf, time, np.nan) for name, time in true.items()}
+    return _Recorded(seen.columns | truth, seen.last_visit)
+
+
+def _with_scores(
+    drawer: Drawer, subjects: Subjects, plan: Plan, planned: Cohort, missing: float
+) -> pd.DataFrame:
+    source = planned.visit_source(np.arange(len(plan.time)))
+    scores = drawer.scores(subjects, source, plan.owner, plan.time)
+    for name, values in scores.items():
+        is_missing = drawer.random.random(len(values)) < missing
+        scores[name] = np.where(is_missing, np.nan, values)
+    return planned.visits.assign(**scores)
+
+
+def _cohort(visits: pd.DataFrame | None, subjects: pd.DataFrame, study: Study) -> Cohort:
+    columns = study.columns
     outcome = columns.outcome
-    if isinstance(outcome, IllnessDeath) and outcome.ill is None and exact_onset:
+    if isinstance(outcome, IllnessDeath) and outcome.ill is None and study.exact_onset:
         # Exact onsets in nearly everyone would look like a column that was filled in for all.
         subjects["ill"] = subjects[outcome.diagnosis].notna() * 1
         outcome = replace(outcome, ill="ill")
@@ -112,31 +127,34 @@ def as_cohort(columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
     )
 
 
-def _right_censored(
-    outcome: RightCensored, plan: Plan, times: np.ndarray
-) -> tuple[dict, np.ndarray]:
+def _right_censored(outcome: RightCensored, plan: Plan, times: np.ndarray) -> _Recorded:
     end = np.minimum(times.min(0), plan.end)
     codes = pd.Series([outcome.censored[0], *outcome.causes]).to_numpy()
     status = codes[np.where(times.min(0) < np.inf, times.argmin(0) + 1, 0)]
-    return {outcome.end: end, outcome.status: status}, end
+    return _Recorded({outcome.end: end, outcome.status: status}, last_visit=end)
 
 
 def _illness_death(
-    outcome: IllnessDeath, plan: Plan, onset: np.ndarray, death: np.ndarray, exact: bool
-) -> tuple[dict, np.ndarray]:
+    outcome: IllnessDeath, plan: Plan, onset: np.ndarray, death: np.ndarray, is_exact: bool
+) -> _Recorded:
     end = np.minimum(death, plan.end)
-    healthy, diagnosis = plan.entry.copy(), np.full(len(end), np.inf)
-    alive, ill = plan.time <= end[plan.owner], plan.time > onset[plan.owner]
-    np.maximum.at(healthy, plan.owner[alive & ~ill], plan.time[alive & ~ill])
-    np.minimum.at(diagnosis, plan.owner[alive & ill], plan.time[alive & ill])
-    if exact:
-        healthy, diagnosis = np.minimum(onset, end), onset
-    seen = {
-        outcome.last_healthy: healthy,
+    if is_exact:
+        last_healthy = np.minimum(onset, end)
+        diagnosis = onset
+    else:
+        is_alive = plan.time <= end[plan.owner]
+        is_ill = plan.time > onset[plan.owner]
+        last_healthy = plan.entry.copy()
+        np.maximum.at(last_healthy, plan.owner[is_alive & ~is_ill], plan.time[is_alive & ~is_ill])
+        diagnosis = np.full(len(end), np.inf)
+        np.minimum.at(diagnosis, plan.owner[is_alive & is_ill], plan.time[is_alive & is_ill])
+
+    columns = {
+        outcome.last_healthy: last_healthy,
         outcome.diagnosis: np.where(diagnosis < np.inf, diagnosis, np.nan),
         outcome.end: end,
         outcome.died: (death < np.inf) * 1,
     }
-    return seen | ({outcome.ill: (diagnosis < np.inf) * 1} if outcome.ill else {}), np.minimum(
-        diagnosis, end
-    )
+    if outcome.ill:
+        columns[outcome.ill] = (diagnosis < np.inf) * 1
+    return _Recorded(columns, last_visit=np.minimum(diagnosis, end))

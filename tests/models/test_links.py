@@ -4,6 +4,7 @@ import pytest
 import jmjax as jm
 from tests import dense
 
+pytestmark = pytest.mark.usefixtures("float64")
 SCORES = np.linspace(0, 15, 31)
 WEIGHTS = {"weight1": 0.5, "weight2": 0.0, "weight3": 2.0, "weight4": 3.0}
 LINKS = [
@@ -17,7 +18,7 @@ LINKS = [
 def inverse(link, natural, latent):
     constants = link.learn(SCORES)
     assert list(link.labels(constants)) == list(natural)
-    values = link.working(constants, np.array(list(natural.values())))
+    values = link.working(constants, natural)
     return link.inverse(constants, values, latent)
 
 

@@ -1,10 +1,12 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import integrate, special
 
-from jmjax.numerics import blocks, lockstep, quadrature, small, splines
-from jmjax.numerics.roots import bisect
+from jmjax.engine import blocks, small
+from jmjax.numerics import lockstep, quadrature, splines
+from jmjax.numerics.roots import bisect, inverse_of
 from jmjax.numerics.special import beta_cdf, log_normal_tail
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -58,9 +60,10 @@ def test_blocks_hold_every_visit_once(seed):
     random = np.random.default_rng(seed)
     count = np.r_[random.poisson(3, 300), 200]
     values = random.random(count.sum())
-    rows = blocks.Rows(count.cumsum() - count, count, visit={"x": values})
+    data = blocks.Data(None, blocks.Visits(values, markers=np.ones((1, len(values)))))
+    rows = blocks.Rows(data, count.cumsum() - count, count)
     buckets = blocks.cut(rows, 256, multiple=3)
-    sums = np.concatenate([x.blocks["x"].sum((1, 2)).ravel() for x in buckets])
+    sums = np.concatenate([x.blocks.visits.designs.sum((1, 2)).ravel() for x in buckets])
     expected = np.bincount(np.repeat(np.arange(len(count)), count), values)
     np.testing.assert_allclose(sums[blocks.in_order(buckets)], expected)
     assert all(len(x.subjects) % 3 == 0 for x in buckets)
@@ -69,6 +72,32 @@ def test_blocks_hold_every_visit_once(seed):
 def test_bisection_stops_exactly_at_the_ends():
     found = bisect(np.exp, np.array([0.1, 2, 100]), 0.0, 3.0)
     np.testing.assert_allclose(found, [0, np.log(2), 3], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("function", "low", "high"),
+    [
+        (jnp.arcsinh, -np.inf, np.inf),
+        (lambda x: jnp.log(x + 1), -1, np.inf),
+        (lambda x: jnp.arctanh(x / 60), -60, 60),
+        (lambda x: jnp.exp(x / 10), -np.inf, np.inf),
+    ],
+)
+def test_a_tabulated_inverse_and_its_slope(function, low, high):
+    points = np.array([-0.999, -0.5, 0, 1e-3, 2, 30, 59.9])
+    found, slopes = jax.jvp(
+        lambda scale: inverse_of(lambda x: scale * function(x), function(points), low, high, 3.0),
+        (1.0,),
+        (1.0,),
+    )
+    np.testing.assert_allclose(found, points, rtol=1e-7, atol=1e-8)
+    expected = -function(points) / jax.vmap(jax.grad(function))(points)
+    np.testing.assert_allclose(slopes, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_tabulated_inverse_stops_at_the_bounds():
+    found = inverse_of(jnp.arcsinh, np.array([-50.0, 50.0]), -2.0, 3.0, 1.0)
+    np.testing.assert_allclose(found, [-2, 3])
 
 
 def test_lockstep_batches_tasks_of_unequal_length_and_isolates_a_failure():

@@ -9,7 +9,7 @@ from pytest import approx
 
 import jmjax as jm
 from jmjax import predictions
-from jmjax.predictions.intervals import Intervals, _limits_of_draws
+from jmjax.predictions.intervals import limits_of_draws
 from tests import cohorts
 from tests.cohorts import PATIENT
 
@@ -85,7 +85,7 @@ def test_one_visit_each_identifies_only_the_sum_of_the_variances():
 def test_failed_draws_widen_the_limits_and_then_blank_them():
     draws = np.tile(np.linspace(0, 1, 1001)[:, None], 3)
     draws[495:505, 1], draws[450:550, 2] = np.nan, np.nan
-    lower, upper = _limits_of_draws(draws, Intervals())
+    lower, upper = limits_of_draws(draws, level=0.95)
     np.testing.assert_allclose(lower, [0.025, 0.015, np.nan])
     np.testing.assert_allclose(upper, [0.975, 0.985, np.nan])
 

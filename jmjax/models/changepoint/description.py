@@ -61,8 +61,6 @@ class ChangePointModel:
     cure: str | None = None
     quadrature: Literal["auto", "gauss-hermite"] = "auto"
 
-    has_outcome = True
-
     def __post_init__(self) -> None:
         if not isinstance(self.marker, str):
             raise ModelError(f"marker must name one column, not {self.marker!r}.")
@@ -120,10 +118,26 @@ class ChangePointModel:
         return {self.marker: self.link or Identity()}
 
     @property
+    def coefficient_formulas(self) -> Mapping[int, str]:
+        """The formula of each coefficient of the trajectory."""
+        assert isinstance(self.trajectory, Mapping)
+        return self.trajectory
+
+    @property
+    def proportional_hazards(self) -> Mapping[str, Hazard]:
+        """The proportional hazards, by transition."""
+        return self.hazards or {}
+
+    @property
+    def transitions(self) -> tuple[str, ...]:
+        """The transitions that it models."""
+        return (ONSET, *self.proportional_hazards)
+
+    @property
     def formulas(self) -> list[str]:
         """Every formula but the hazards'."""
-        assert isinstance(self.trajectory, Mapping)
-        return [*self.trajectory.values(), self.changepoint, self.onset, self.cure or "1"]
+        trajectory = self.coefficient_formulas.values()
+        return [*trajectory, self.changepoint, self.onset, self.cure or "1"]
 
     @property
     def title(self) -> str:

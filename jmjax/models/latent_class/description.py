@@ -20,6 +20,15 @@ class Knot:
     With ``u = (t - knot) / unit`` and ``v = sqrt(u^2 + smoothing^2)``, the mean gains
     class-specific terms in u and v. With `random`, the slopes before and after the knot,
     ``(u - v) / 2`` and ``(u + v) / 2``, gain random effects.
+
+    Parameters
+    ----------
+    unit
+        The time over which the slopes are given.
+    smoothing
+        The half-width of the bend, in that unit.
+    random
+        Whether the two slopes have random effects.
     """
 
     unit: float = 10.0
@@ -120,9 +129,14 @@ class LatentClassModel:
         return list(self.links) if self.marker_intercepts and len(self.links) > 1 else []
 
     @property
-    def has_outcome(self) -> bool:
-        """Whether events are modelled."""
-        return bool(self.hazards)
+    def proportional_hazards(self) -> Mapping[str, Hazard]:
+        """The proportional hazards, by transition, which here are all of them."""
+        return self.hazards or {}
+
+    @property
+    def transitions(self) -> tuple[str, ...]:
+        """The transitions that it models."""
+        return tuple(self.proportional_hazards)
 
     @property
     def formulas(self) -> list[str]:

@@ -1,43 +1,49 @@
 """Hazards estimated without a parametric shape, by penalised likelihood (Joly and others, 1998)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
+from numpy.typing import ArrayLike
 
 from jmjax import predictions
 from jmjax.data.cohort import Cohort
+from jmjax.engine.compiling import compiled
 from jmjax.errors import ModelError
 from jmjax.fitting.estimate import estimate
 from jmjax.hazards import Splines
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.binding import bind, check_cohort
 from jmjax.models.latent_class import LatentClassModel
-from jmjax.models.mixture import Mixture
+from jmjax.models.parameter_map import ModelMap
 from jmjax.models.transitions import events_of
 from jmjax.numerics import quadrature, splines
-from jmjax.numerics.compiling import compiled, numerical
+from jmjax.numerics.compiling import numerical
 from jmjax.optimize.marquardt import marquardt
 from jmjax.optimize.objective import FLAT, Derivatives, Problem, Run
-from jmjax.predictions.intervals import stacked
+from jmjax.predictions.evaluation import stacked
+from jmjax.predictions.options import Options
 from jmjax.predictions.profiles import Profiles
 
+MOST_ITERATIONS = 300
 STRENGTHS = 10.0 ** np.arange(3, -4.1, -0.5)  # tried, relative to each transition's own scale
 
 
 @numerical
 def penalised_hazard(
     cohort: Cohort,
-    times: Any,
+    times: ArrayLike,
     profiles: Profiles = None,
     *,
     covariates: str = "1",
-    knots: Any = 9,
+    knots: int | Sequence[float] = 9,
     penalties: Mapping[str, float] | None = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Each transition's hazard as cubic M-splines, to set beside a model's own.
 
@@ -55,6 +61,8 @@ def penalised_hazard(
     penalties
         kappa by transition. By default each maximises approximate leave-one-out
         cross-validation, ``loglik - sum_i s_i' H_penalised^-1 s_i`` over the subjects' scores.
+    **options
+        Those of any prediction, such as ``level``.
 
     Returns
     -------
@@ -62,7 +70,8 @@ def penalised_hazard(
         ``transition``, ``time``, ``hazard``, ``lower``, ``upper`` and the ``penalty`` used.
     """
     check_cohort(cohort)
-    span, names = events_of(cohort).span, getattr(cohort.columns.outcome, "transitions", ())
+    span = events_of(cohort).span
+    names = cohort.columns.outcome.transitions if cohort.columns.outcome else ()
     if penalties is not None and not (
         set(penalties) == set(names) and all(0 <= x < np.inf for x in penalties.values())
     ):
@@ -74,11 +83,10 @@ def penalised_hazard(
     penalised = _Penalised(
         Likelihood(mixture, cohort), _roughness(np.array(hazard.knots)), cohort.variance_weights
     )
-    _, run, kappa = (
-        penalised.choose()
-        if penalties is None
-        else penalised.climb(dict(penalties), np.zeros(mixture.space.size))
-    )
+    if penalties is None:
+        _, run, kappa = penalised.choose()
+    else:
+        _, run, kappa = penalised.climb(dict(penalties), np.zeros(mixture.space.size))
     if run.failure:
         raise ModelError(f"The penalised fit did not converge: {run.failure}. Try fewer knots.")
 
@@ -118,14 +126,17 @@ class _Penalised(NamedTuple):
 
     def climb(self, kappa: dict[str, float], start: np.ndarray) -> _Smoothed:
         """The maximum at these penalties."""
-        likelihood, matrices = self.likelihood, {x: y * self.roughness for x, y in kappa.items()}
+        likelihood = self.likelihood
+        transitions = likelihood.mixture.transitions
+        matrices = {transitions[name].key: own * self.roughness for name, own in kappa.items()}
 
         def derivatives(theta: np.ndarray, order: int) -> Derivatives:
             at = likelihood.derivatives(theta)
-            value, gradient, hessian = jax.device_get(_penalty(likelihood.mixture, theta, matrices))
+            penalty = _penalty(likelihood.mixture.parameter_map, theta, matrices)
+            value, gradient, hessian = jax.device_get(penalty)
             return Derivatives(at.value - value, at.gradient - gradient, at.hessian - hessian)
 
-        run = marquardt(Problem(derivatives), start, 300)
+        run = marquardt(Problem(derivatives), start, MOST_ITERATIONS)
         if run.failure:
             return _Smoothed(-np.inf, run, kappa)
         centred = self.centred_scores(run.theta)
@@ -134,10 +145,11 @@ class _Penalised(NamedTuple):
 
     def choose(self) -> _Smoothed:
         """The penalties that cross-validate best, found for one transition at a time."""
-        mixture, least = self.likelihood.mixture, np.diag(self.roughness).min()
+        mixture = self.likelihood.mixture
+        least = np.diag(self.roughness).min()
         # At this kappa, a bump the size of the rough baseline costs about 1 in log-likelihood.
         scales = {
-            name: 1 / (x.constants["baseline"]["rough"].mean() ** 2 * least)
+            name: 1 / (x.facts["baseline"]["rough"].mean() ** 2 * least)
             for name, x in mixture.transitions.items()
         }
         best = self.climb(scales, np.zeros(mixture.space.size))
@@ -162,10 +174,15 @@ def _covariance(run: Run) -> np.ndarray:
 
 
 @compiled
-def _penalty(mixture: Mixture, theta: jax.Array, matrices: dict[str, jax.Array]) -> tuple[Any, ...]:
-    def total(at: jax.Array) -> Any:
-        natural = mixture.natural(mixture.space.values(at))
-        weights = {name: natural[f"{name}/baseline"][:, 0] for name in matrices}
-        return sum(weights[name] @ matrix @ weights[name] for name, matrix in matrices.items())
+def _penalty(
+    parameter_map: ModelMap, theta: np.ndarray, matrices: dict[str, np.ndarray]
+) -> tuple[Array, Array, Array]:
+    """The sum of the baselines' roughnesses, with its gradient and Hessian."""
 
-    return total(theta), jax.grad(total)(theta), jax.hessian(total)(theta)
+    def total(at: Array) -> Array:
+        natural = parameter_map.natural(parameter_map.space.values(at))
+        weights = {key: natural[f"{key}/baseline"][:, 0] for key in matrices}
+        return jnp.array([weights[key] @ own @ weights[key] for key, own in matrices.items()]).sum()
+
+    point = jnp.asarray(theta)
+    return total(point), jax.grad(total)(point), jax.hessian(total)(point)

@@ -1,8 +1,9 @@
 """Arrays that carry their first and second derivatives, so that Hessians cost a few values.
 
-A likelihood is written once, with the functions of this module. Given plain coefficients it is
-ordinary JAX. Given `Unknown` ones it returns a `Taylor`, from which `gradients` and `hessian`
-read exact derivatives. That is far faster than `jax.hessian`, which pushes every parameter
+The engine's sums, and the models' equations once they are lifted, use the functions of this module.
+Given plain coefficients they are ordinary JAX. Given `Unknown` ones they return a `Taylor`, which
+then stands wherever an array would, and from which `gradients` and `hessian` read exact
+derivatives. That is far faster than `jax.hessian`, which pushes every parameter
 through every operation: here a slope is kept only for the coefficients that it depends on, and
 each non-linear step adds one weighted matrix product to the Hessian.
 
@@ -12,31 +13,33 @@ are ``[row, component]``; designs and slopes are ``[row, inner, component, subje
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jmjax.numerics.small import joined, stored
+from jmjax.engine.small import joined, stored
+from jmjax.numerics.arrays import Numbers, PyTree
 
 INNER, COMPONENT = 0, 1
-IMPOSSIBLE = -1e200  # the log of zero, in a form that survives being multiplied by zero
 
 Positions = tuple[tuple[int, ...], ...]  # [row][component] -> place among all the coefficients
 Slopes = dict[Positions, Array]
-Quantity = Any  # a Taylor, a JAX array or a NumPy array
+Value: TypeAlias = "Taylor | Numbers | float"
+V = TypeVar("V", Array, "Taylor")
+T = TypeVar("T")
 
 
 class Unknown(NamedTuple):
-    """Coefficients ``[row, component]`` to differentiate by."""
+    """Coefficients ``[row, component]`` to differentiate by: a vector, or a single number."""
 
     value: Array
     positions: Positions
+    is_single: bool = False
 
 
 class Piece(NamedTuple):
@@ -44,7 +47,7 @@ class Piece(NamedTuple):
 
     rows: Positions
     columns: Positions
-    matrix: Any
+    matrix: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +60,25 @@ class Taylor:
 
     value: Array
     slopes: Slopes
-    parents: Sequence[tuple["Taylor", Any]] = ()
+    parents: Sequence[tuple["Taylor", Numbers | None]] = ()
     curvature: Callable[[Array], Iterable[Piece]] = lambda weights: ()
     age: int = field(default_factory=itertools.count().__next__)
 
     __array_ufunc__ = None  # makes `array * taylor` come here
 
-    def __add__(self, other: Quantity) -> "Taylor":
+    def __add__(self, other: Value) -> "Taylor":
         return chain(self.value + value_of(other), [(self, None), (other, None)])
 
     def __neg__(self) -> "Taylor":
         return self * -1.0
 
-    def __sub__(self, other: Quantity) -> "Taylor":
+    def __sub__(self, other: Value) -> "Taylor":
         return self + -other
 
-    def __rsub__(self, other: Quantity) -> "Taylor":
+    def __rsub__(self, other: Value) -> "Taylor":
         return -self + other
 
-    def __mul__(self, other: Quantity) -> "Taylor":
+    def __mul__(self, other: Value) -> "Taylor":
         def curvature(weights: Array) -> Iterable[Piece]:
             if isinstance(other, Taylor):
                 yield from gram(self.slopes, dict(other.slopes), weights)
@@ -86,14 +89,14 @@ class Taylor:
     __radd__, __rmul__ = __add__, __mul__
 
 
-def value_of(x: Quantity) -> Array:
+def value_of(x: "Value | Unknown") -> Array:
     """The value alone."""
-    return x.value if isinstance(x, Taylor | Unknown) else x
+    return x.value if isinstance(x, Taylor | Unknown) else cast(Array, x)
 
 
 def chain(
     value: Array,
-    operands: Iterable[tuple[Quantity, Any]],
+    operands: Iterable[tuple[Value, Numbers | None]],
     curvature: Callable[[Array], Iterable[Piece]] = lambda weights: (),
 ) -> Taylor:
     """An elementwise step, from each operand and the derivative by it (None for 1)."""
@@ -114,30 +117,22 @@ def merge(several: Iterable[Slopes]) -> Slopes:
     return total
 
 
-def linear(coefficients: Quantity, design: Any = None) -> Quantity:
+def linear(coefficients: Array | Unknown, design: Numbers | None = None) -> Array:
     """``sum_r coefficients[r] * design[r]``; without a design, the one coefficient itself."""
     if design is None:
         design = np.ones((1, 1, 1, 1))
     if not len(design):
-        return np.zeros((1, 1, 1))
+        return jnp.zeros((1, 1, 1))
     value = (value_of(coefficients)[:, None, :, None] * design).sum(0)
     if isinstance(coefficients, Unknown):
-        return Taylor(value, {coefficients.positions: design})
+        return cast(Array, Taylor(value, {coefficients.positions: cast(Array, design)}))
     return value
 
 
-def row(coefficients: Quantity, index: int) -> Quantity:
-    """One of several coefficients."""
-    chosen = slice(index, index + 1)
-    if isinstance(coefficients, Unknown):
-        return linear(Unknown(coefficients.value[chosen], coefficients.positions[chosen]))
-    return linear(coefficients[chosen])
-
-
-def elementwise(function: Callable[..., Array], *operands: Quantity) -> Quantity:
+def elementwise(function: Callable[..., Array], *operands: Value) -> Array:
     """Apply an elementwise JAX function, whose derivatives JAX supplies."""
     values = [value_of(x) for x in operands]
-    moving = [i for i, x in enumerate(operands) if isinstance(x, Taylor)]
+    moving = {i: x for i, x in enumerate(operands) if isinstance(x, Taylor)}
     if not moving:
         return function(*values)
 
@@ -148,29 +143,19 @@ def elementwise(function: Callable[..., Array], *operands: Quantity) -> Quantity
         for i, j in itertools.combinations_with_replacement(moving, 2):
             second = by(j, by(i, function))(*values)
             # A cross term counts twice, even where one quantity is both operands.
-            other = operands[j].slopes if i == j else dict(operands[j].slopes)
-            yield from gram(operands[i].slopes, other, weights * second)
+            other = moving[j].slopes if i == j else dict(moving[j].slopes)
+            yield from gram(moving[i].slopes, other, weights * second)
 
     partials = [(operands[i], by(i, function)(*values)) for i in moving]
-    return chain(function(*values), partials, curvature)
+    return cast(Array, chain(function(*values), partials, curvature))
 
 
-def derivative(function: Callable[[Array], Any], at: Array) -> tuple[Any, Any]:
+def derivative(function: Callable[[Array], T], at: Array) -> tuple[T, T]:
     """The value and the derivative of an elementwise function."""
     return jax.jvp(function, (at,), (jnp.ones_like(at),))
 
 
-def exp(x: Quantity) -> Quantity:
-    """The exponential. NumPy stays NumPy, so that simulation compiles nothing."""
-    return np.exp(x) if isinstance(x, np.ndarray) else elementwise(jnp.exp, x)
-
-
-def log(x: Quantity) -> Quantity:
-    """The logarithm of something non-negative, finite at a weight that has reached 0."""
-    return elementwise(lambda positive: jnp.log(positive + 1e-100), x)
-
-
-def sum_inner(x: Quantity) -> Quantity:
+def sum_inner(x: V) -> V:
     """Sum over the inner axis."""
     total = value_of(x).sum(INNER, keepdims=True)
     if not isinstance(x, Taylor):
@@ -178,7 +163,7 @@ def sum_inner(x: Quantity) -> Quantity:
     return Taylor(total, weighted_slopes(x, jnp.ones_like(x.value), INNER), [(x, None)])
 
 
-def log_sum_exp(x: Quantity, axis: int) -> Quantity:
+def log_sum_exp(x: V, axis: int) -> V:
     """``log(sum(exp(x)))`` over the inner or the component axis.
 
     Its Hessian is ``E[H] + Cov[g]``, under the shares of the terms in the sum.
@@ -214,13 +199,13 @@ def weighted_slopes(x: Taylor, weights: Array, axis: int) -> Slopes:
     return merge(summed)
 
 
-def through(x: Quantity, function: Callable[[Array], Quantity]) -> Quantity:
+def through(x: "Array | Taylor | None", function: Callable[[PyTree], Array]) -> Array:
     """``function(x)``, for a function that is elementwise in x but takes it as a plain array."""
     if not isinstance(x, Taylor):
         return function(x)
 
     def parts(at: Array) -> tuple[Array, Slopes]:
-        result = function(at)
+        result = cast(Taylor, function(at))
         return result.value, result.slopes
 
     held = function(x.value)
@@ -230,7 +215,7 @@ def through(x: Quantity, function: Callable[[Array], Quantity]) -> Quantity:
         yield from gram(x.slopes, x.slopes, weights * second)
         yield from gram(x.slopes, mixed, weights)
 
-    return chain(held.value, [(held, None), (x, first)], curvature)
+    return cast(Array, chain(value_of(held), [(held, None), (x, first)], curvature))
 
 
 def sum_to(x: Array, shape: Sequence[int]) -> Array:
@@ -259,7 +244,8 @@ def _by_shape(slopes: Slopes) -> list[tuple[Positions, Array]]:
 def gram(left: Slopes, right: Slopes, weights: Array) -> Iterator[Piece]:
     """``sum(weights * left * right')``, plus its transpose if the two differ."""
     if left is right:
-        pairs: Any = itertools.combinations_with_replacement(_by_shape(left), 2)
+        pairs: Iterable[tuple[tuple[Positions, Array], ...]]
+        pairs = itertools.combinations_with_replacement(_by_shape(left), 2)
     else:
         pairs = itertools.product(_by_shape(left), _by_shape(right))
     for pair in pairs:
@@ -286,19 +272,24 @@ def mirrored(piece: Piece) -> Piece:
     return piece._replace(matrix=2 * piece.matrix)
 
 
-def unknowns(coefficients: dict[str, Array]) -> dict[str, Unknown]:
-    """Mark coefficients for differentiation, numbered as `flatten` lays them out."""
-    marked, start = {}, 0
-    for name, value in sorted(coefficients.items()):
-        places = start + np.arange(math.prod(value.shape)).reshape(value.shape)
-        marked[name] = Unknown(value, tuple(map(tuple, places.tolist())))
-        start += places.size
-    return marked
+def unknowns(coefficients: T) -> T:
+    """Mark ``[component]`` and ``[row, component]`` arrays for differentiation.
+
+    They are numbered as `flatten` lays them out.
+    """
+    leaves, layout = jax.tree.flatten(coefficients)
+    marked, start = [], 0
+    for leaf in leaves:
+        value = leaf[None] if leaf.ndim == 1 else leaf
+        places = start + np.arange(value.size).reshape(value.shape)
+        marked.append(Unknown(value, tuple(map(tuple, places.tolist())), is_single=leaf.ndim == 1))
+        start += value.size
+    return jax.tree.unflatten(layout, marked)
 
 
-def flatten(coefficients: dict[str, Array]) -> Array:
+def flatten(coefficients: PyTree) -> Array:
     """All the coefficients as one vector."""
-    return jnp.concatenate([value.ravel() for _, value in sorted(coefficients.items())])
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(coefficients)])
 
 
 @jax.tree_util.register_dataclass
@@ -309,7 +300,7 @@ class Scattered:
     XLA adds them one at a time, so that is best left until after the sum over blocks.
     """
 
-    entries: Any
+    entries: Array
     places: bytes = field(metadata={"static": True})
 
     @classmethod
@@ -323,14 +314,22 @@ class Scattered:
         return np.frombuffer(self.places, np.int64)
 
 
-def gradients(x: Taylor) -> Scattered:
+def gradients(x: Array | Taylor) -> Scattered:
     """``[entry, subject]`` gradients of a quantity that has one value for each subject."""
+    assert isinstance(x, Taylor)
     positions, slopes = stack(x.slopes, x.value.shape)
     return Scattered.of(slopes[:, 0, 0], np.ravel(positions))
 
 
-def hessian(x: Taylor, weights: Array, size: int) -> Scattered:
+def gradients_by(x: Array | Taylor, jacobian: Array) -> Array:
+    """``[subject, theta]`` gradients, given the ``[coefficient, theta]`` Jacobian."""
+    own = gradients(x)
+    return own.entries.T @ jacobian[own.index]
+
+
+def hessian(x: Array | Taylor, weights: Array, size: int) -> Scattered:
     """A matrix whose symmetric part is the Hessian of ``sum(weights * x)``, `size` square."""
+    assert isinstance(x, Taylor)
     waiting = {x: jnp.broadcast_to(weights, x.value.shape)}
     places, entries = [], []
     while waiting:

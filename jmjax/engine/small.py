@@ -5,17 +5,18 @@ can deadlock.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+T = TypeVar("T")
 
-def stored(x: Any) -> Any:
+
+def stored(arrays: T) -> T:
     """Have XLA compute arrays once and keep them, rather than redo them inside each later loop."""
-    return jax.lax.optimization_barrier(x)
+    return jax.lax.optimization_barrier(arrays)
 
 
 def joined(parts: Sequence[Array]) -> Array:
@@ -23,7 +24,7 @@ def joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else stored(jnp.concatenate(stored(list(parts))))
 
 
-def stacked(rows: Sequence[Any]) -> Array:
+def stacked(rows: Sequence[Array]) -> Array:
     """`joined`, on a new first axis."""
     return joined([row[None] for row in jnp.broadcast_arrays(*rows)])
 
@@ -62,9 +63,3 @@ def invert_plus_identity(matrix: Array) -> tuple[Array, Array]:
                 swept[i, j] = swept[i, j] - column[i] * column[j] * reciprocal
     inverse = stacked([-swept[max(i, j), min(i, j)] for i in range(size) for j in range(size)])
     return inverse.reshape(matrix.shape), jnp.log(determinant)
-
-
-def semidefinite_cholesky(matrix: np.ndarray) -> np.ndarray:
-    """A lower triangular factor that also exists at less than full rank."""
-    values, vectors = np.linalg.eigh(matrix)
-    return np.linalg.qr((vectors * np.sqrt(values.clip(0))).T).R.T

@@ -4,14 +4,14 @@ With residuals r and ``V = Z G Z' + diag(noise)``, it is ``-(log|2 pi V| + r' V^
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jmjax.numerics import taylor
-from jmjax.numerics.small import (
+from jmjax.engine import taylor
+from jmjax.engine.small import (
     invert_plus_identity,
     joined,
     matmul,
@@ -20,15 +20,15 @@ from jmjax.numerics.small import (
     stored,
     transpose,
 )
-from jmjax.numerics.taylor import Piece, Quantity, Taylor, value_of
+from jmjax.engine.taylor import Piece, Taylor, Unknown, value_of
 
 
 class Variances(NamedTuple):
     """Coefficients of V. Plain JAX differentiates the factor, and `Taylor` the covariance."""
 
-    factor: Quantity  # L with G = L L', flattened by rows: [q * q, component]
-    covariance: Quantity  # the lower triangle of G: [q (q + 1) / 2, component]
-    noise: Quantity  # each marker's error variance: [marker, 1]
+    factor: Array  # L with G = L L', flattened by rows: [q * q, component]
+    covariance: Array  # the lower triangle of G: [q (q + 1) / 2, component]
+    noise: Array  # each marker's error variance: [marker, 1]
 
 
 class Conditioned(NamedTuple):
@@ -74,8 +74,8 @@ def condition(residuals: Array, random: Array, markers: Array, variances: Varian
 
 
 def log_density(
-    residuals: Quantity, random: Array, markers: Array, variances: Variances
-) -> Quantity:
+    residuals: Array | Taylor, random: Array, markers: Array, variances: Variances
+) -> Array:
     """The log-density ``[1, component, subject]``; the arguments are those of `condition`.
 
     With ``a = V^-1 r``, and subscripts for derivatives by coefficients x and y::
@@ -97,7 +97,7 @@ def log_density(
     pairs = _rows(score, a) * _rows(score, b)
     lower = _lower(information)
 
-    inverse_noise = 1 / variances.noise.value[:, :, None]
+    inverse_noise = 1 / value_of(variances.noise)[:, :, None]
     counts = markers.sum(1)
     by_marker = (
         [matmul(random * fit.precision * marker, transpose(random)) for marker in markers]
@@ -107,7 +107,8 @@ def log_density(
     absorbed = stacked([(fit.spread * products).sum((0, 1)) for products in by_marker])
     noise_slope = 0.5 * (matvec(markers, solved**2) - inverse_noise * (counts - absorbed))
 
-    covariance_at, noise_at = variances.covariance.positions, variances.noise.positions
+    covariance_at = cast(Unknown, variances.covariance).positions
+    noise_at = cast(Unknown, variances.noise).positions
     slopes = {
         **taylor.weighted_slopes(residuals, -solved, taylor.INNER),
         covariance_at: (halved[:, None, None] * (pairs - lower))[:, None],
@@ -167,7 +168,7 @@ def log_density(
         traces = summed(traces, one).reshape(width, len(markers), len(markers))
         yield Piece(noise_at, noise_at, 0.5 * traces * jnp.outer(inverse_noise, inverse_noise))
 
-    return Taylor(fit.log_density, slopes, [(residuals, -solved)], curvature)
+    return cast(Array, Taylor(fit.log_density, slopes, [(residuals, -solved)], curvature))
 
 
 def _rows(x: Array, rows: Iterable[int]) -> Array:
