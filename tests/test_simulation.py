@@ -5,6 +5,7 @@ from scipy import stats
 
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
+from jmjax.simulation import plans
 
 CLASSES, ILLNESS = SCENARIOS["classes"], SCENARIOS["semi-Markov"]
 
@@ -54,6 +55,19 @@ def test_a_fit_gives_cohorts_like_its_own():
     assert len(again.visits) == pytest.approx(len(fit.cohort.visits), rel=0.04)
     assert again.visits.equals(jm.simulate(fit, seed=1).visits)
     assert jm.simulate(fit, 50).flow()["subjects"]["given"] == 50
+
+
+def test_a_score_after_the_end_of_follow_up_adds_no_visits():
+    """Subject 1 falls ill at 3 and is tested again at 8, when the study has closed."""
+    visits = pd.DataFrame({"id": [1, 1, 1, 2, 2, 3, 3, 3], "time": [0, 2, 8, 0, 2, 0, 2, 4]})
+    subjects = pd.DataFrame({"id": [1, 2, 3], "end": [3, 3, 5], "status": [1, 1, 0]})
+    outcome = jm.RightCensored("end", "status")
+    cohort = jm.Cohort(
+        visits, subjects, id="id", time="time", outcome=outcome, keep_late_scores=True
+    )
+    plan = plans.like(cohort, [], np.random.default_rng(0))
+    assert plan.end.tolist() == [5, 5, 5]
+    assert plan.time.tolist() == [0, 2, 8, 0, 2, 4, 0, 2, 4]
 
 
 @pytest.mark.parametrize(
