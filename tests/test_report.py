@@ -3,8 +3,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import jmjax as jm
+from jmjax.report import figures
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +52,35 @@ def test_weighted_figures_are_told_from_unweighted_ones(subjects, tmp_path):
     weighted_events = subjects["w"] @ subjects["status"] / subjects["w"].mean()
     assert float(cells(page, "onset: events")[0]) == pytest.approx(weighted_events, rel=1e-3)
     assert "weighted" not in report(tmp_path, subjects, "x")
+
+
+def test_incidence_starts_where_every_class_has_been_seen():
+    """The class with high scores enters from age 60, and the other only from 72.5."""
+    random = np.random.default_rng(0)
+    is_late = np.arange(200) % 2 == 0
+    entry = np.where(is_late, 72.5, 60) + np.linspace(0, 8, 200)
+    onset = entry + random.exponential(15, 200)
+    visits = pd.DataFrame(
+        {
+            "id": range(200),
+            "age": entry,
+            "score": random.normal(np.where(is_late, 0, 20)),
+            "entry": entry,
+            "end": np.minimum(onset, 95),
+            "status": onset < 95,
+        }
+    )
+    outcome = jm.RightCensored("end", "status", "entry")
+    cohort = jm.Cohort(visits, id="id", time="age", outcome=outcome)
+    hazards = {"onset": jm.hazards.Weibull(classes="proportional")}
+    model = jm.LatentClassModel("score", classes=2, random="0", hazards=hazards)
+    fit = jm.fit(model, cohort, starts=2)
+
+    *_, incidence = figures.event_figures(fit, {}, np.linspace(60, 95, 36))
+    assert incidence.caption.startswith("Incidence of onset from 73,")
+    ax = Figure().subplots()
+    incidence.draw(ax=ax)
+    curves, labels = ax.get_legend_handles_labels()
+    assert len(labels) == 2 and not any("extrapolated" in label for label in labels)
+    for curve in curves:
+        assert curve.get_xydata()[0] == pytest.approx([73, 0])

@@ -1,19 +1,21 @@
 """A model, in sentences."""
 
-from typing import Any
+import numpy as np
 
 from jmjax import hazards, links
 from jmjax.data.outcomes import entry_column
 from jmjax.models.changepoint import ChangePointModel
+from jmjax.models.latent_class import LatentClassModel
 from jmjax.models.mixture import Mixture
+from jmjax.models.transitions import Transition
 
-LINKS: dict[type, str] = {
+LINKS: dict[type[links.Link], str] = {
     links.Identity: "is modelled on its own scale",
     links.Linear: "is rescaled linearly",
     links.Beta: "is transformed by a Beta distribution function",
     links.Splines: "is transformed by I-splines",
 }
-BASELINES: dict[type, str] = {
+BASELINES: dict[type[hazards.Hazard], str] = {
     hazards.Weibull: "Weibull",
     hazards.Piecewise: "piecewise constant",
     hazards.Splines: "cubic M-spline",
@@ -26,25 +28,31 @@ CLASSES = {
 
 
 def in_words(mixture: Mixture) -> list[str]:
-    """One sentence or two for each part of the model."""
-    model, constants = mixture.model, mixture.constants
-    parts = _changepoint(model) if isinstance(model, ChangePointModel) else _classes(mixture)
-    for name, link in model.links.items():
+    """Describe a model for the report.
+
+    Parameters
+    ----------
+    mixture
+        The model, with the knots that it learnt.
+
+    Returns
+    -------
+    list of str
+        One sentence or two for each part of the model.
+    """
+    if mixture.has_changepoint:
+        parts = _changepoint(mixture.model)
+    else:
+        parts = _classes(mixture.model)
+        parts += _latent_process(mixture)
+
+    measurement = mixture.measurement
+    for name, link in measurement.links.items():
         kind = LINKS.get(type(link), f"has the link {link}")
-        parts.append(f"{name} {kind}{_knots(constants['links'][name])}.")
-    for name, hazard in model.hazards.items():
-        several = mixture.n_classes > 1
-        kind = BASELINES.get(type(hazard), type(hazard).__name__)
-        parts.append(
-            f"The hazard of {name.replace('_', ' ')} has a {kind} baseline"
-            + " in time since onset" * hazard.semi_markov
-            + _knots(constants["hazards"][name]["baseline"])
-            + f", {CLASSES[hazard.classes]}" * several
-            + f". Its covariates: {_terms(hazard.covariates)}"
-            + f"; by class: {hazard.by_class}" * (hazard.by_class != "1")
-            + "; and the log of the change point" * hazard.changepoint
-            + "."
-        )
+        knots = measurement.facts[name].get("knots")
+        parts.append(f"{name} {kind}{_knots(knots)}.")
+    parts += [_hazard(transition) for transition in mixture.transitions.values()]
+
     if mixture.illness_death:
         parts.append("Onset is known only between visits, and may have gone unseen before death.")
     elif len(mixture.exits) == 1:
@@ -54,52 +62,78 @@ def in_words(mixture: Mixture) -> list[str]:
     return parts
 
 
-def _changepoint(model: Any) -> list[str]:
+def _changepoint(model: ChangePointModel) -> list[str]:
     after = "another line" if model.degree == 1 else f"a polynomial of degree {model.degree}"
-    covariates = "; ".join(f"{k}: {_terms(x)}" for k, x in model.trajectory.items())
-    return [
+    formulas = model.coefficient_formulas.items()
+    covariates = "; ".join(f"{number}: {_terms(formula)}" for number, formula in formulas)
+    random = ", ".join(map(str, model.random or ())) or "none"
+    parts = [
         f"Scores follow a line until each subject's own change point, and {after} after it. "
         f"Coefficient 0 is the level at time {model.origin:g}, 1 is the slope over {model.unit:g} "
         "units of time, and the others belong to the time since the change point.",
-        f"Covariates by coefficient: {covariates}. Random effects are on: "
-        f"{', '.join(map(str, model.random)) or 'none'}.",
+        f"Covariates by coefficient: {covariates}. Random effects are on: {random}.",
         f"The change point is log-normal. Its covariates: {_terms(model.changepoint)}.",
         f"Onset is log-normal given the change point. Its covariates: {_terms(model.onset)}.",
-        *(
-            [f"Some never have either. Covariates of their odds: {_terms(model.cure)}."]
-            if model.cure
-            else []
-        ),
+    ]
+    if model.cure:
+        parts.append(f"Some never have either. Covariates of their odds: {_terms(model.cure)}.")
+    return parts
+
+
+def _classes(model: LatentClassModel) -> list[str]:
+    if model.classes == 1:
+        return []
+    return [
+        f"Each subject is in one of {model.classes} unseen classes, given which scores and "
+        f"events are independent. Covariates of membership: {_terms(model.membership)}."
     ]
 
 
-def _classes(mixture: Mixture) -> list[str]:
-    model, parts = mixture.model, []
-    if model.classes > 1:
-        parts.append(
-            f"Each subject is in one of {model.classes} unseen classes, given which scores and "
-            f"events are independent. Covariates of membership: {_terms(model.membership)}."
-        )
-    if model.links:
-        parts.append(
-            f"Scores measure one latent process. Its terms by class: {_terms(model.by_class)}"
-            f"{', and a knot at an estimated time' * bool(model.knot)}. Its common terms: "
-            f"{_terms(model.common)}. Random effects are on: "
-            f"{', '.join(mixture.random_effects) or 'none'}"
-            f"{', with a covariance scaled by class' * model.class_variance}."
-        )
+def _latent_process(mixture: Mixture) -> list[str]:
+    model: LatentClassModel = mixture.model
+    if not model.links:
+        return []
+    by_class = _terms(model.by_class)
+    if model.knot:
+        by_class += ", and a knot at an estimated time"
+    random = ", ".join(mixture.random_effects) or "none"
+    if model.class_variance:
+        random += ", with a covariance scaled by class"
+    parts = [
+        f"Scores measure one latent process. Its terms by class: {by_class}. "
+        f"Its common terms: {_terms(model.common)}. Random effects are on: {random}."
+    ]
     if model.contrasts != "1":
         parts.append(f"Effects that differ between markers: {model.contrasts}.")
     return parts
+
+
+def _hazard(transition: Transition) -> str:
+    hazard = transition.hazard
+    kind = BASELINES.get(type(hazard), type(hazard).__name__)
+    baseline = f"a {kind} baseline"
+    if hazard.semi_markov:
+        baseline += " in time since onset"
+    baseline += _knots(transition.facts["baseline"].get("knots"))
+    if transition.n_classes > 1:
+        baseline += f", {CLASSES[hazard.classes]}"
+
+    covariates = _terms(hazard.covariates)
+    if hazard.by_class != "1":
+        covariates += f"; by class: {hazard.by_class}"
+    if hazard.changepoint:
+        covariates += "; and the log of the change point"
+
+    name = transition.name.replace("_", " ")
+    return f"The hazard of {name} has {baseline}. Its covariates: {covariates}."
 
 
 def _terms(formula: str) -> str:
     return "none" if formula == "1" else formula
 
 
-def _knots(constants: dict) -> str:
-    return (
-        f", with knots at {', '.join(f'{x:.4g}' for x in constants['knots'])}"
-        if "knots" in constants
-        else ""
-    )
+def _knots(knots: np.ndarray | None) -> str:
+    if knots is None:
+        return ""
+    positions = ", ".join(f"{knot:.4g}" for knot in knots)
+    return f", with knots at {positions}"
