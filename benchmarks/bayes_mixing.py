@@ -59,7 +59,9 @@ def against_numpyro():
     likelihood, prior = jm.likelihood(ours, cohort), Prior.of(ours.mixture, None)
 
     def theirs():
-        kernel = NUTS(potential_fn=lambda x: -likelihood(x) - prior.log_density(ours.mixture.parameter_map, x))
+        kernel = NUTS(
+            potential_fn=lambda x: -likelihood(x) - prior.log_density(ours.mixture.parameter_map, x)
+        )
         run = MCMC(
             kernel,
             num_warmup=1000,

@@ -15,7 +15,7 @@ from jmjax.parameters import Parameter
 from jmjax.report import write_report
 from jmjax.results.comparison import likelihood_ratio_test
 from jmjax.results.fit import Fit
-from jmjax.results.saving.loading import load
+from jmjax.results.loading import load
 from jmjax.simulation import simulate
 
 __version__ = "0.1.0"

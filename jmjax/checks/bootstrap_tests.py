@@ -190,7 +190,7 @@ def changepoint(
 def _straight(model: ChangePointModel, cohort: Cohort) -> Mixture:
     """The model with no random effect after the change point, and no hazard that depends on it."""
     hazards = {
-        name: replace(hazard, changepoint=False)
+        name: hazard.changed(changepoint=False)
         for name, hazard in model.proportional_hazards.items()
     }
     random = [number for number in model.random or () if number < LINE_COEFFICIENTS]

@@ -16,7 +16,7 @@ class Table(NamedTuple):
     """A block's distinct values, and each visit's place among them."""
 
     levels: Numbers
-    index: Numbers
+    places: Numbers
 
 
 class Visits(NamedTuple):

@@ -28,10 +28,10 @@ CPU_OPTIONS: dict[str, str | bool | int] = {
 @functools.cache
 def compiler_options() -> dict[str, str | bool | int]:
     """Those of our options that this device and this version of JAX know."""
-    known = {}
+    known: dict[str, str | bool | int] = {}
     for name, value in CPU_OPTIONS.items() if jax.default_backend() == "cpu" else ():
         try:
-            jax.jit(lambda x: x).lower(0.0).compile({name: value})
+            jax.jit(lambda x: x).lower(0.0).compile(cast(dict, {name: value}))
         except jax.errors.JaxRuntimeError:
             continue
         known[name] = value

@@ -29,7 +29,7 @@ class Request(NamedTuple):
     """A point at which the derivatives are wanted, and the weights of each round of blocks."""
 
     theta: np.ndarray
-    weights: list[np.ndarray]
+    weights: list[Numbers]
 
 
 class Stack(NamedTuple):

@@ -60,7 +60,7 @@ def expected_scores(
             thresholds = engine.transform(marker, rule.features)[:, None]
             score = rule.low + jnp.tensordot(rule.weights, ndtr((mean - thresholds) / sd), 1)
         else:
-            score = _mean_of_inverse(engine, marker, rule, mean, sd)
+            score = jnp.asarray(_mean_of_inverse(engine, marker, rule, mean, sd))
         total = total + visits.markers[marker] * score
     return total
 

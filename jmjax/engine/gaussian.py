@@ -88,7 +88,7 @@ def log_density(
         return fit.log_density
 
     # V^-1 Z = W Z N, with W the precision and N = I - M Z'WZ, for M the effects' spread.
-    shrink = stored(np.eye(len(random))[:, :, None, None] - matmul(fit.spread, fit.products))
+    shrink = stored(jnp.eye(len(random))[:, :, None, None] - matmul(fit.spread, fit.products))
     information = matmul(fit.products, shrink)  # Z' V^-1 Z
     solved = stored(fit.precision * fit.errors)  # a
     score = matvec(random, solved)  # Z' a
@@ -109,9 +109,9 @@ def log_density(
 
     covariance_at = cast(Unknown, variances.covariance).positions
     noise_at = cast(Unknown, variances.noise).positions
-    slopes = {
+    slopes: taylor.Slopes = {
         **taylor.weighted_slopes(residuals, -solved, taylor.INNER),
-        covariance_at: (halved[:, None, None] * (pairs - lower))[:, None],
+        covariance_at: ((pairs - lower) * halved[:, None, None])[:, None],
         noise_at: noise_slope[:, None],
     }
 
@@ -139,7 +139,7 @@ def log_density(
         cross = summed(loadings.reshape(-1, *root.shape), score)
         cross = cross.reshape(width, len(at), len(random), len(random))
         yield taylor.mirrored(
-            Piece(at, covariance_at, halved * (cross[:, :, a, b] + cross[:, :, b, a]))
+            Piece(at, covariance_at, (cross[:, :, a, b] + cross[:, :, b, a]) * halved)
         )
 
         # G with G.

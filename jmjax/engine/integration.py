@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -174,7 +174,8 @@ class Engine:
 
     def transform(self, marker: int, features: PyTree) -> Array:
         """One marker's ``psi(y)``."""
-        return lift(self.structure.links[marker].transform)(self._link_values[marker], features)
+        link = self.structure.links[marker]
+        return cast(Array, lift(link.transform)(self._link_values[marker], features))
 
     @functools.cached_property
     def transformed_scores(self) -> Array:

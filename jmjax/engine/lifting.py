@@ -84,13 +84,17 @@ def _run(traced: ClosedJaxpr, arguments: Sequence[Operand]) -> list[Operand]:
 
     def read(atom: Var | Literal) -> Operand:
         if isinstance(atom, Literal):
-            return _constant(np.asarray(atom.val, atom.aval.dtype))
+            return _constant(np.asarray(atom.val, _type_of(atom).dtype))
         return known[atom]
 
     for step in _needed(jaxpr.eqns, jaxpr.outvars):
         results = _take(step, [read(atom) for atom in step.invars])
         known |= dict(zip(step.outvars, results, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
+
+
+def _type_of(atom: Var | Literal) -> jax.ShapeDtypeStruct:
+    return cast(jax.ShapeDtypeStruct, atom.aval)
 
 
 def _constant(value: Array | np.ndarray) -> Array:
@@ -110,8 +114,9 @@ def _needed(steps: Sequence[JaxprEqn], results: Sequence[Var | Literal]) -> list
 
 def _take(step: JaxprEqn, operands: list[Operand]) -> Sequence[Operand]:
     """One step of the traced function, on a block."""
-    name, shapes = step.primitive.name, [_own_shape(operand) for operand in operands]
-    gives_a_number = [result.aval.shape for result in step.outvars] == [()]
+    name = step.primitive.name
+    shapes = [_own_shape(operand) for operand in operands]
+    gives_a_number = [_type_of(result).shape for result in step.outvars] == [()]
     if name == "jit" and (any(shapes) or not gives_a_number):
         return _run(step.params["jaxpr"], operands)
     if name == "dot_general" and gives_a_number and list(map(len, shapes)) == [1, 1]:
@@ -137,8 +142,8 @@ def _take(step: JaxprEqn, operands: list[Operand]) -> Sequence[Operand]:
 def _with_derivatives(
     step: JaxprEqn, function: Callable[..., list[Array]], values: list[Array | Taylor]
 ) -> Array | Taylor:
-    name, result = step.primitive.name, step.outvars[0].aval
-    if result.dtype.kind != "f":  # a comparison has no slope
+    name = step.primitive.name
+    if _type_of(step.outvars[0]).dtype.kind != "f":  # a comparison has no slope
         return function(*map(taylor.value_of, values))[0]
     if name in ARITHMETIC:
         return ARITHMETIC[name](*values)
@@ -182,7 +187,7 @@ def _by_table(
 
     def looked_up(*others: Array) -> Array:
         levels = table.levels[:, None, None]
-        return function(*others[:place], levels, *others[place:])[0][table.index, 0, 0]
+        return function(*others[:place], levels, *others[place:])[0][table.places, 0, 0]
 
     others = [_looked_up(operand) for operand in operands if operand is not table]
     return taylor.elementwise(looked_up, *others)
@@ -191,7 +196,7 @@ def _by_table(
 def _looked_up(operand: Operand) -> Array | Taylor:
     if isinstance(operand, Unknown):
         raise NotImplementedError("A vector of parameters takes only @ and indexing.")
-    return operand.levels[operand.index] if isinstance(operand, Table) else operand
+    return cast(Array, operand.levels[operand.places]) if isinstance(operand, Table) else operand
 
 
 def _on_arrays(step: JaxprEqn) -> Callable[..., list[Array]]:

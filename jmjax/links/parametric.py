@@ -93,7 +93,9 @@ class Parametric(Link):
         low, high = self.stated_bounds()
         far = facts["centre"] + facts["spread"] * np.array([-FAR, FAR])
         far = far[(low < far) & (far < high)]
-        both = tried(self, lambda: (jax.vmap(at)(jnp.asarray(scores)), jax.vmap(at)(jnp.array(far))))
+        both = tried(
+            self, lambda: (jax.vmap(at)(jnp.asarray(scores)), jax.vmap(at)(jnp.array(far)))
+        )
         (levels, slopes), (far_levels, _) = both
         is_wrong = ~(np.isfinite(levels) & np.isfinite(slopes) & (slopes > 0))
         if is_wrong.any():

@@ -39,7 +39,9 @@ def learn(model: Model, cohort: Cohort) -> Mixture:
             f"Expected a ChangePointModel or a LatentClassModel, not {type(model).__name__}."
         )
     check_cohort(cohort)
-    return MIXTURES[type(model)].learn(model, cohort)
+    if isinstance(model, ChangePointModel):
+        return ChangePoint.learn(model, cohort)
+    return LatentClass.learn(model, cohort)
 
 
 def check_values(mixture: Mixture, cohort: Cohort) -> None:

@@ -6,6 +6,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import erfc
 
+from jmjax.numerics.arrays import Numbers
+
 IMPOSSIBLE = -1e200  # the log of zero, in a form that survives being multiplied by zero
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _TERMS = np.arange(200.0)
@@ -39,21 +41,21 @@ def _tail_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, A
     return tail, -jnp.exp(log_normal_density(primals[0]) - tail) * tangents[0]
 
 
-def _beta_integral(a: Array, b: Array, x: Array) -> Array:
+def _beta_integral(a: Numbers, b: Numbers, x: Array) -> Array:
     """``integral_0^x t^(a-1) (1-t)^(b-1) dt`` for x <= 1/2, by its series of positive terms."""
     coefficients = jnp.exp(_RUNNING_SUM @ jnp.log((a + b + _TERMS) / (a + 1 + _TERMS)))
     total = jnp.exp(jnp.log(x)[..., None] * _TERMS) @ coefficients
     return x**a * (1 - x) ** b * total / a
 
 
-def beta_function(a: Array, b: Array) -> Array:
+def beta_function(a: Numbers, b: Numbers) -> Array:
     """B(a, b) for scalars; NaN past 50, where the series would be cut short."""
     half = jnp.asarray(0.5)
     whole = _beta_integral(a, b, half) + _beta_integral(b, a, half)
     return jnp.where(jnp.maximum(a, b) > 50, jnp.nan, whole)
 
 
-def beta_cdf(a: Array, b: Array, x: Array) -> Array:
+def beta_cdf(a: Numbers, b: Numbers, x: Array) -> Array:
     """The Beta CDF for scalars a and b, differentiable in them, unlike `betainc`."""
     near, whole = jnp.minimum(x, 1 - x), beta_function(a, b)
     below, above = _beta_integral(a, b, near), _beta_integral(b, a, near)

@@ -252,7 +252,7 @@ def _at_times(
     mixture: Mixture, subjects: Source, time: np.ndarray, given: Mapping[str, object]
 ) -> Source:
     """The subjects' columns at other times."""
-    columns = {mixture.columns.time: time, **given}
+    columns = {str(mixture.columns.time): time, **given}
 
     def column(name: str) -> pd.Series:
         if name in columns:

@@ -1,6 +1,7 @@
 """How the model sees the scores: fitted values, residuals, and the links."""
 
-from typing import NamedTuple, Unpack
+from dataclasses import dataclass
+from typing import Unpack
 
 import jax.numpy as jnp
 import numpy as np
@@ -133,7 +134,8 @@ def _residuals(engine: Engine) -> Array:
     return components.mean(both * jnp.sqrt(known.precision))[:, :, 0]
 
 
-class _Link(NamedTuple):
+@dataclass(frozen=True)
+class _Link:
     """One marker's link, on the natural scale."""
 
     marker: int

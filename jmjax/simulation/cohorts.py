@@ -202,7 +202,7 @@ def _mock_range(low: float, high: float) -> tuple[float, float]:
 
 def _mock_cohort(model: Model, columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
     """Placeholder scores and events on the plan, from which a model can learn its formulas."""
-    for name, part in (*model.links.items(), *model.hazards.items()):
+    for name, part in (*model.links.items(), *model.proportional_hazards.items()):
         if isinstance(getattr(part, "knots", None), int):
             raise ModelError(f"To simulate from a model, give the knots of {name} by position.")
     planned, outcome = as_cohort(columns, plan, derive), columns.outcome

@@ -45,7 +45,9 @@ def assert_exact(function):
 
     values, gradients, scattered = fast(flat)
     matrix = np.bincount(scattered.index, scattered.entries, len(flat) ** 2).reshape(len(flat), -1)
-    for found, expected in zip((values, gradients, (matrix + matrix.T) / 2), slow(flat), strict=True):
+    for found, expected in zip(
+        (values, gradients, (matrix + matrix.T) / 2), slow(flat), strict=True
+    ):
         np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-10)
 
 

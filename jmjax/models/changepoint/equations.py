@@ -69,9 +69,10 @@ class ChangePointEquations(Equations[Coefficients, Subject, Visit]):
     baselines: tuple[Hazard, ...]
 
     def latent(self, parameters: Coefficients, subject: Subject) -> LogNormalTime:
-        log_odds_cured = None if parameters.cure is None else parameters.cure @ subject.cure
         mean_log = parameters.alpha @ subject.changepoint
-        return LogNormalTime(mean_log, parameters.log_sd_tau, log_odds_cured)
+        if parameters.cure is None or subject.cure is None:
+            return LogNormalTime(mean_log, parameters.log_sd_tau)
+        return LogNormalTime(mean_log, parameters.log_sd_tau, parameters.cure @ subject.cure)
 
     def trajectory(self, parameters: Coefficients, visit: Visit, state: State) -> Trajectory:
         assert state.bend is not None
@@ -80,8 +81,8 @@ class ChangePointEquations(Equations[Coefficients, Subject, Visit]):
         mean = parameters.line @ visit.line
         for beta, design, b in zip(parameters.after, visit.after, b_after, strict=True):
             mean = mean + beta @ (design * b)
-        b = [jnp.ones(()), jnp.asarray(visit.b_1), *b_after]
-        return Trajectory(mean, random_design=tuple(b[k] for k in self.random))
+        bases = [jnp.ones(()), jnp.asarray(visit.b_1), *b_after]
+        return Trajectory(mean, random_design=tuple(bases[k] for k in self.random))
 
     def hazards(self, parameters: Coefficients, subject: Subject, state: State) -> tuple[Law, ...]:
         assert state.log_bend is not None

@@ -62,6 +62,7 @@ class LatentClassEquations(Equations[Coefficients, Subject, Visit]):
         random_design = [jnp.asarray(visit.random)]
         if self.knot is not None:
             assert visit.time is not None and state.bend is not None
+            assert parameters.knot_slopes is not None
             u = (visit.time - state.bend) / self.knot.unit
             v = jnp.sqrt(u**2 + self.knot.smoothing**2)
             mean = mean + jnp.stack([u, v]) @ parameters.knot_slopes

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -89,9 +90,9 @@ class LatentClassMap(ModelMap):
     def _moved(self, arrays: Mapping[str, Numbers], convention: Convention) -> dict[str, Numbers]:
         """The trajectories, on another scale of the latent process."""
         shift, unit = convention
-        moved = {
+        moved: dict[str, Numbers] = {
             "mean": (arrays["mean"] - np.eye(len(arrays["mean"]))[:, :1] * shift) / unit,
-            "marker_sd": abs(arrays["marker_sd"]) / unit,
+            "marker_sd": cast(Array, abs(arrays["marker_sd"])) / unit,
             "random/scale": arrays["random/scale"] / arrays["random/scale"][-1],
         }
         if "knot" in arrays:
