@@ -63,6 +63,8 @@ def risks():
     case = references.load("lcmm/weibull_G2")
     fit, once = jm.fit(case.model, case.cohort, init=case.params), case.cohort
     visits = once.resample([*range(len(once))] * 2).visits
+    # Given the outcome, we would leave out those already ill, whom lcmm keeps.
+    visits = visits.drop(columns=[once.columns.outcome.end, once.columns.outcome.status])
 
     def work():
         table = jm.predictions.risk(fit, visits, LANDMARKS, 5)

@@ -121,9 +121,10 @@ class Likelihood:
         jax.Array
             One value for each of the `ids`.
         """
-        stacks = [bucket.blocks for bucket in self._placed.buckets]
+        stacks = [bucket.blocks for bucket in self._traced_buckets]
+        order = blocks.in_order(self._traced_buckets)
         model = (self.mixture.structure, self.mixture.parameter_map)
-        return derivatives.per_subject(*model, self._traced(theta), stacks)[self._order]
+        return derivatives.per_subject(*model, self._traced(theta), stacks)[order]
 
     def subject(self, theta: ArrayLike, subject: Data) -> Array:
         """One subject's log-likelihood, before any weight.
@@ -299,6 +300,11 @@ class Likelihood:
         model = (self.mixture.structure, self._placed.parameter_map)
         by_place = derivatives.by_subject(function, *model, self._placed.rounds, self._plain(theta))
         return by_place[self._order]
+
+    @functools.cached_property
+    def _traced_buckets(self) -> list[Bucket]:
+        slots = devices.block_slots(self.mixture.traced_slots, len(self.ids))
+        return blocks.cut(cohort_rows(self.mixture, self._cohort), slots)
 
     def _weigh(self, weights: np.ndarray) -> None:
         self.weights = weights

@@ -57,6 +57,7 @@ class Mixture(ABC):
     """
 
     slots: ClassVar[int]  # visit places in a block, chosen so that its arrays stay in cache
+    traced_slots: ClassVar[int]  # the same under a user's own jit, which lacks our XLA options
     has_changepoint: ClassVar[bool] = False
 
     def __init__(

@@ -29,6 +29,7 @@ class ChangePoint(Mixture):
     """See `Mixture`."""
 
     slots = 512
+    traced_slots = 32  # XLA hands larger sums to a library that is ten times slower on them
     has_changepoint = True
     model: ChangePointModel
     constants: ChangePointFacts

@@ -44,6 +44,7 @@ class LatentClass(Mixture):
     """See `Mixture`."""
 
     slots = 4096
+    traced_slots = 1024
     model: LatentClassModel
     constants: LatentClassFacts
 
