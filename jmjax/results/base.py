@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
-from jmjax.errors import DataError, ModelError
+from jmjax.errors import DataError, InputError, ModelError
 from jmjax.models.binding import check_cohort
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
@@ -136,12 +136,14 @@ class Result(ABC):
         Cohort
             As from `training_cohort`.
         """
-        if cohort is not None and not self.was_fitted_to(cohort):
+        own = self.training_cohort(cohort)
+        # Unlike `was_fitted_to`, this lets the error through that names a missing column.
+        if cohort is not None and not self.sample.is_of(self.mixture, own):
             raise DataError(
                 "This is not the cohort that the model was fitted to: its scores, events, "
                 "covariates or weights differ."
             )
-        return self.training_cohort(cohort)
+        return own
 
     def was_fitted_to(self, cohort: Cohort) -> bool:
         """Whether a cohort has the scores, events, covariates and weights that were fitted.
@@ -154,8 +156,13 @@ class Result(ABC):
         Returns
         -------
         bool
+            False, too, for a cohort that the model cannot read, such as one without its columns.
         """
-        return self.sample.is_of(self.mixture, self.training_cohort(cohort))
+        check_cohort(cohort)
+        try:
+            return self.sample.is_of(self.mixture, self.training_cohort(cohort))
+        except InputError:
+            return False
 
     @property
     def why_scores_cannot_count(self) -> str | None:
