@@ -56,12 +56,14 @@ def against_numpyro():
 
     model, cohort = problem("weibull_G2")
     ours, our_cpu, _ = timed(lambda: jm.sample(model, cohort))
-    likelihood, prior = jm.likelihood(ours, cohort), Prior.of(ours.mixture, None)
+    likelihood = jm.likelihood(ours, cohort)
+    prior = Prior.of(ours.mixture, None)
+
+    def potential(theta):
+        return -likelihood(theta) - prior.log_density(ours.mixture.parameter_map, theta)
 
     def theirs():
-        kernel = NUTS(
-            potential_fn=lambda x: -likelihood(x) - prior.log_density(ours.mixture.parameter_map, x)
-        )
+        kernel = NUTS(potential_fn=potential)
         run = MCMC(
             kernel,
             num_warmup=1000,
@@ -81,10 +83,8 @@ def against_numpyro():
         natural = natural_draws(ours.mixture, ours.mixture.aligned(draws, ours.reference))
     # Adding up each chain's own ESS forgives them any chain that is stuck at another mode.
     apart = sum(diagnostics(chain[None])["ess_bulk"] for chain in natural).min()
-    our_rate, together = (
-        ours.diagnostics["ess_bulk"].min() / our_cpu,
-        diagnostics(natural)["ess_bulk"].min(),
-    )
+    our_rate = ours.diagnostics["ess_bulk"].min() / our_cpu
+    together = diagnostics(natural)["ess_bulk"].min()
     print(f"ours: least ESS {our_rate * our_cpu:.0f} in {our_cpu:.0f} CPU s")
     for label, size in (("chains together", together), ("chains apart", apart)):
         ratio = our_rate * their_cpu / size

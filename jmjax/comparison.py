@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from jmjax.bayes.loo import compare_posteriors
+from jmjax.bayes.posterior import Posterior
 from jmjax.data.cohort import Cohort
 from jmjax.results.base import Result
 from jmjax.results.comparison import Name, check_comparable, compare_fits
@@ -31,4 +32,5 @@ def compare(results: Mapping[Name, Result], cohort: Cohort | None = None) -> pd.
     """
     check_comparable(results)
     fits = {name: result for name, result in results.items() if isinstance(result, Fit)}
-    return compare_fits(fits) if fits else compare_posteriors(results, cohort)
+    posteriors = {name: result for name, result in results.items() if isinstance(result, Posterior)}
+    return compare_fits(fits) if fits else compare_posteriors(posteriors, cohort)

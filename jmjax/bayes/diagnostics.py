@@ -1,35 +1,46 @@
-"""Rank-normalised split R-hat and effective sample sizes (Vehtari and others, 2021)."""
+"""Rank-normalised split R-hat and effective sample sizes (Vehtari and others, 2021).
+
+The estimators are NumPyro's, since sampling must work without ArviZ. They are given normal scores.
+"""
 
 import numpy as np
 
+TAILS = (0.05, 0.95)  # the quantiles whose precision the tail ESS measures
+BLOM_OFFSET = 3 / 8
 
+
+@np.errstate(invalid="ignore", divide="ignore")  # draws that never vary get NaN
 def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
-    """``r_hat``, ``ess_bulk`` and ``ess_tail`` of ``[chain, draw, parameter]``."""
-    from numpyro.diagnostics import effective_sample_size, gelman_rubin
+    """The columns ``r_hat``, ``ess_bulk`` and ``ess_tail``, from ``[chain, draw, parameter]``."""
+    from numpyro.diagnostics import gelman_rubin
 
     half = draws.shape[1] // 2
-    split = np.concatenate([draws[:, :half], draws[:, half : 2 * half]])
-    bulk, folded = _normal_scores(split), _normal_scores(abs(split - np.median(split, (0, 1))))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        tails = [
-            effective_sample_size(1.0 * (split <= x))
-            for x in np.quantile(split, [0.05, 0.95], (0, 1))
-        ]
-        most = split[..., 0].size * np.log10(split[..., 0].size)
-        sizes = [
-            np.where(x > 0, x, most).clip(max=most) + 0 * x
-            for x in (effective_sample_size(bulk), *tails)
-        ]
-        return {
-            "r_hat": np.maximum(gelman_rubin(bulk), gelman_rubin(folded)),
-            "ess_bulk": sizes[0],
-            "ess_tail": np.minimum(*sizes[1:]),
-        }
+    halves = np.concatenate([draws[:, :half], draws[:, half : 2 * half]])
+    bulk = _normal_scores(halves)
+    folded = _normal_scores(abs(halves - np.median(halves, axis=(0, 1))))
+    quantiles = np.quantile(halves, TAILS, axis=(0, 1))
+    tail_sizes = [_effective_size(halves <= quantile) for quantile in quantiles]
+    return {
+        "r_hat": np.maximum(gelman_rubin(bulk), gelman_rubin(folded)),
+        "ess_bulk": _effective_size(bulk),
+        "ess_tail": np.min(tail_sizes, axis=0),
+    }
+
+
+def _effective_size(draws: np.ndarray) -> np.ndarray:
+    """NumPyro's estimate is huge or negative for antithetic chains, so it gets the paper's cap."""
+    from numpyro.diagnostics import effective_sample_size
+
+    count = draws.shape[0] * draws.shape[1]
+    cap = count * np.log10(count)
+    size = effective_sample_size(draws.astype(float))
+    return np.where(size <= 0, cap, size.clip(max=cap))
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
     from scipy.special import ndtri
     from scipy.stats import rankdata
 
-    flat = draws.reshape(-1, draws.shape[-1])
-    return ndtri((rankdata(flat, axis=0) - 0.375) / (len(flat) + 0.25)).reshape(draws.shape)
+    ranks = rankdata(draws.reshape(-1, draws.shape[-1]), axis=0)
+    shares = (ranks - BLOM_OFFSET) / (len(ranks) + 1 - 2 * BLOM_OFFSET)
+    return ndtri(shares).reshape(draws.shape)

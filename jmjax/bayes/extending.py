@@ -1,14 +1,14 @@
 """More draws from where a run's chains stopped."""
 
 import importlib.util
-from collections.abc import Callable
+import math
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from jmjax.bayes.chains import Target, advance, log_density_at
+from jmjax.bayes.chains import Tick, advance
 from jmjax.bayes.diagnostics import diagnostics
 from jmjax.bayes.distributions import Priors
 from jmjax.bayes.labels import Labels
@@ -18,6 +18,7 @@ from jmjax.bayes.positions import Positions
 from jmjax.bayes.priors import Prior
 from jmjax.bayes.sampled import Sampled
 from jmjax.bayes.sandwich import stretched
+from jmjax.bayes.target import Target, log_density_at
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError
 from jmjax.log_likelihood import Likelihood
@@ -30,6 +31,8 @@ Run = TypeVar("Run", bound=Sampled)
 
 FOR_SPREAD = 200  # draws
 QUADRATURE_CHECKS = 5  # in each chain
+SAME_DENSITY = 1e-6  # the gap in log-density that rounding may leave
+SAME_DENSITY_SHARE = 1e-9  # or this share of it, for a large cohort
 
 
 def require_numpyro() -> None:
@@ -64,7 +67,9 @@ def extend(
     used = described[described != "default"]
     last = posterior.chains[0]
     density = log_density_at(likelihood, prior, positions, last.theta).value
-    is_same = abs(density + last.potential) < 1e-6 * max(1, abs(last.potential) * 1e-3)
+    is_same = math.isclose(
+        density, -last.potential, abs_tol=SAME_DENSITY, rel_tol=SAME_DENSITY_SHARE
+    )
     if not is_same or set(used.index) != set(priors or {}):
         raise ModelError(f"Give the run's own covariates and priors: {used.to_dict()}.")
 
@@ -75,29 +80,28 @@ def extend(
         return with_more_draws(resumed, labels, target, draws, bar.update)
 
 
-def with_more_draws(
-    posterior: Run, labels: Labels, target: Target, count: int, tick: Callable[[int], object]
-) -> Run:
+def with_more_draws(posterior: Run, labels: Labels, target: Target, count: int, tick: Tick) -> Run:
     """The posterior, with `count` more draws in each chain. `tick` is told of the progress."""
     mixture = posterior.mixture
     surface = labels.surface
-    chains, visited, statistics = advance(target, list(posterior.chains), count, None, tick)
-    new = labels.aligned(target.positions.theta_draws(mixture, visited), posterior.reference)
+    advanced = advance(target, posterior.chains, count, tick)
+    unaligned = target.positions.theta_draws(mixture, advanced.positions)
+    new = labels.aligned(unaligned, posterior.reference)
     theta = np.concatenate([posterior.chain_draws, new], axis=1)
     error = _quadrature_error(surface.likelihood, posterior.training_cohort(), new)
+    statistics = advanced.statistics
+    if posterior.statistics:
+        earlier = posterior.statistics
+        statistics = {name: np.hstack([earlier[name], statistics[name]]) for name in statistics}
+    by_column = diagnostics(natural_draws(mixture, theta))
     longer = replace(
         posterior,
         theta_draws=theta,
-        statistics={
-            name: np.hstack([posterior.statistics.get(name, values[:, :0]), values])
-            for name, values in statistics.items()
-        },
-        diagnostics=pd.DataFrame(
-            diagnostics(natural_draws(mixture, theta)), posterior.priors.index
-        ),
+        statistics=statistics,
+        diagnostics=pd.DataFrame(by_column, posterior.priors.index),
         quadrature_error=max(posterior.quadrature_error, error),
         n_switched=posterior.n_switched + labels.count_switched(new, posterior.reference),
-        chains=tuple(chains),
+        chains=tuple(advanced.chains),
     )
     if posterior.sample.weighting != "sampling":
         return longer
@@ -116,5 +120,6 @@ def _quadrature_error(likelihood: Likelihood, cohort: Cohort, draws: np.ndarray)
     finer = Likelihood(mixture.changed(refinement=mixture.refinement + 1), cohort)
     step = max(1, draws.shape[1] // QUADRATURE_CHECKS)
     spaced = draws[:, ::step].reshape(-1, draws.shape[2])
-    changes = [(finer.values(theta) - likelihood.values(theta)) @ finer.weights for theta in spaced]
-    return float(max(0.0, *np.abs(changes)))
+    by_subject = (finer.values(theta) - likelihood.values(theta) for theta in spaced)
+    totals = [changes @ finer.weights for changes in by_subject]
+    return float(max(0.0, *np.abs(totals)))

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from jmjax.bayes.priors import Prior, ordinary_theta
 from jmjax.models.latent_class.mixture import LatentClass
 
 CLEARLY_BETTER = 2.0  # the gain in log-density for which the fit's order of classes is given up
+SAME_VALUE = 1e-8  # the relative gap within which a relabelled value is another parameter's
+
+
+class _Climbed(NamedTuple):
+    """An order of a mode's classes, and the peak above the mode in that order."""
+
+    order: np.ndarray
+    peak: Peak
 
 
 @dataclass(frozen=True)
@@ -42,19 +51,19 @@ class Labels:
 
         Climbing in an order that the priors contradict would fit a class to another's subjects.
         """
-        order = np.arange(len(self.group))
-        peak = self.surface.climb(mode)
-        tried = {self._placing(order)}
+        current = _Climbed(np.arange(len(self.group)), self.surface.climb(mode))
+        tried = {self._placing(current.order)}
         while True:
             others = []
-            for other in _neighbours(order):
-                if self._placing(other) not in tried:
-                    tried.add(self._placing(other))
-                    others.append((self.surface.climb(self._relabelled(mode, other)), other))
-            best = max(others, key=lambda pair: pair[0].merit, default=(peak, order))
-            if not best[0].merit > peak.merit + CLEARLY_BETTER:
-                return peak
-            peak, order = best
+            for order in _neighbours(current.order):
+                if self._placing(order) not in tried:
+                    tried.add(self._placing(order))
+                    peak = self.surface.climb(self._relabelled(mode, order))
+                    others.append(_Climbed(order, peak))
+            best = max(others, key=lambda other: other.peak.merit, default=current)
+            if not best.peak.merit > current.peak.merit + CLEARLY_BETTER:
+                return current.peak
+            current = best
 
     def counterparts(self, theta: np.ndarray, mode: np.ndarray) -> np.ndarray:
         """For each class at theta, the class at the mode that has the same subjects."""
@@ -63,7 +72,8 @@ class Labels:
         if len(self.group) == 1:
             return np.zeros(1, int)
         shared = self._members(theta).T @ self.surface.likelihood.posterior_weights(mode)
-        return linear_sum_assignment(shared, maximize=True)[1]
+        _, counterparts = linear_sum_assignment(shared, maximize=True)
+        return counterparts
 
     def in_order_of(self, theta: np.ndarray, mode: np.ndarray) -> np.ndarray:
         """Theta, with the classes of each group in the order that they have at the mode."""
@@ -86,7 +96,8 @@ class Labels:
         def matched(theta: np.ndarray) -> np.ndarray:
             shared = members.T @ self.surface.likelihood.posterior_weights(theta)
             costs = np.where(is_allowed, -np.nan_to_num(shared), np.inf)
-            return self._relabelled(theta, linear_sum_assignment(costs)[1])
+            _, order = linear_sum_assignment(costs)
+            return self._relabelled(theta, order)
 
         return np.apply_along_axis(matched, -1, draws)
 
@@ -129,12 +140,12 @@ def _are_interchangeable(mixture: LatentClass, prior: Prior, first: int, second:
     order = np.arange(mixture.n_classes)
     order[[first, second]] = second, first
     theta = ordinary_theta(mixture)
-    before = mixture.describe(theta)[0][prior.named.rows]
-    after = mixture.describe(mixture.relabelled(theta, order))[0][prior.named.rows]
+    before = mixture.describe(theta).values[prior.named.rows]
+    after = mixture.describe(mixture.relabelled(theta, order)).values[prior.named.rows]
     for own, value in zip(prior.distributions, after, strict=True):
-        is_match = np.isclose(before, value, rtol=1e-8, atol=0)
+        is_match = np.isclose(before, value, rtol=SAME_VALUE, atol=0)
         if is_symmetric(own):
-            is_match |= np.isclose(before, -value, rtol=1e-8, atol=0)
+            is_match |= np.isclose(before, -value, rtol=SAME_VALUE, atol=0)
         if not any(are_same(own, prior.distributions[k]) for k in np.flatnonzero(is_match)):
             return False
     return True

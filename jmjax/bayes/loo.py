@@ -1,8 +1,8 @@
 """Ranking posteriors by how well they predict a subject left out."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,9 @@ import pandas as pd
 from jmjax.bayes.posterior import Posterior, require_arviz
 from jmjax.data.cohort import Cohort
 from jmjax.data.tables import places_of_ids
-from jmjax.errors import DataError, InputError, ModelError
-from jmjax.models.binding import check_cohort
-from jmjax.results.base import Result
+from jmjax.errors import DataError, ModelError
+
+Name = TypeVar("Name", bound=Hashable)
 
 UNRELIABLE_K = 0.7
 FEWEST_DRAWS = 25  # a fifth of them make the tail, which needs five
@@ -29,11 +29,18 @@ class _LeftOut:
     pareto_k: np.ndarray
 
 
-def compare_posteriors(posteriors: Mapping[Any, Any], cohort: Cohort | None) -> pd.DataFrame:
+class _Smoothed(NamedTuple):
+    """Normalised log-weights ``[subject, draw]``, and each subject's Pareto k."""
+
+    log_weights: np.ndarray
+    pareto_k: np.ndarray
+
+
+def compare_posteriors(posteriors: Mapping[Name, Posterior], cohort: Cohort | None) -> pd.DataFrame:
     """Pareto-smoothed importance sampling over subjects, best model first. See `jm.compare`."""
     if not all(posterior.statistics for posterior in posteriors.values()):
         raise ModelError("Leaving one subject out needs posteriors, not draws from the prior.")
-    if any(posterior.theta_draws[..., 0].size < FEWEST_DRAWS for posterior in posteriors.values()):
+    if any(len(posterior.draws) < FEWEST_DRAWS for posterior in posteriors.values()):
         raise ModelError(
             f"Leaving one subject out needs {FEWEST_DRAWS} or more draws. Extend them."
         )
@@ -45,7 +52,8 @@ def compare_posteriors(posteriors: Mapping[Any, Any], cohort: Cohort | None) -> 
 
     weights = first.likelihood_weights
     n_alike = weights if first.weights_are_counts else np.ones(len(first))
-    elpd, rows = {}, {}
+    elpd = {}
+    rows = {}
     for name, posterior in posteriors.items():
         left_out = _leave_each_out(posterior, cohorts[name])
         elpd[name] = left_out.elpd[places[name]]
@@ -64,22 +72,13 @@ def compare_posteriors(posteriors: Mapping[Any, Any], cohort: Cohort | None) -> 
     return table.rename_axis("model")
 
 
-def is_data_of(result: Result, cohort: Cohort) -> bool:
-    """`was_fitted_to`, for a cohort that may not even have the model's columns."""
-    check_cohort(cohort)
-    try:
-        return result.was_fitted_to(cohort)
-    except InputError:
-        return False
-
-
-def _cohort_of(name: Any, posteriors: Mapping[Any, Posterior], given: Cohort | None) -> Cohort:
+def _cohort_of(name: Name, posteriors: Mapping[Name, Posterior], given: Cohort | None) -> Cohort:
     """A posterior's data: its own or, once loaded, whichever cohort at hand it was fitted to."""
     posterior = posteriors[name]
     if posterior.cohort is not None:
         return posterior.training_cohort()
     for cohort in (given, *(other.cohort for other in posteriors.values())):
-        if cohort is not None and is_data_of(posterior, cohort):
+        if cohort is not None and posterior.was_fitted_to(cohort):
             return posterior.training_cohort(cohort)
     if given is not None:
         raise DataError(
@@ -109,22 +108,21 @@ def _leave_each_out(posterior: Posterior, cohort: Cohort) -> _LeftOut:
     varying = np.flatnonzero(removed * np.ptp(loglik, axis=1) > CONSTANT)
     for first in range(0, len(varying), SUBJECTS_AT_A_TIME):
         own = varying[first : first + SUBJECTS_AT_A_TIME]
-        log_weights, pareto_k = _smoothed(-removed[own, None] * loglik[own], efficiency)
-        result.elpd[own] = logsumexp(log_weights + loglik[own], axis=1)
+        smoothed = _smoothed(-removed[own, None] * loglik[own], efficiency)
+        result.elpd[own] = logsumexp(smoothed.log_weights + loglik[own], axis=1)
         result.within_sample[own] = logsumexp(loglik[own], axis=1) - np.log(n_draws)
-        result.pareto_k[own] = pareto_k
+        result.pareto_k[own] = smoothed.pareto_k
     return result
 
 
 @np.errstate(all="ignore")  # the Pareto fit overflows harmlessly
-def _smoothed(log_ratios: np.ndarray, efficiency: float) -> tuple[np.ndarray, np.ndarray]:
-    """Normalised log-weights ``[subject, draw]``, and each subject's Pareto k."""
+def _smoothed(log_ratios: np.ndarray, efficiency: float) -> _Smoothed:
     arviz = require_arviz()
     if arviz.__version__.startswith("0."):
-        return arviz.psislw(log_ratios, efficiency)
+        return _Smoothed(*arviz.psislw(log_ratios, efficiency))
     from arviz_stats.base import array_stats
 
-    return array_stats.psislw(-log_ratios, efficiency)  # which takes log-likelihoods
+    return _Smoothed(*array_stats.psislw(-log_ratios, efficiency))  # which takes log-likelihoods
 
 
 def _se_of_sum(terms: np.ndarray, cohort: Cohort) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +11,20 @@ import numpy as np
 from jmjax.engine.compiling import compiled
 from jmjax.models.mixture import Mixture
 from jmjax.models.parameter_map import ModelMap
-from jmjax.numerics.arrays import Numbers, PyTree
+from jmjax.numerics.arrays import Numbers
+
+Values = TypeVar("Values", np.ndarray, jax.Array)
 
 BATCH = 1000  # draws in one compiled call
 MOST_STEPS = 60
 SOLVED = 1e-8  # the length of Newton's last step, for a theta of order 1
+
+
+class Linearised(NamedTuple):
+    """Straight values at some theta, and their Jacobian there."""
+
+    straight: np.ndarray
+    jacobian: np.ndarray
 
 
 @jax.tree_util.register_dataclass
@@ -49,7 +59,7 @@ class Named:
         """Some of them."""
         return jax.tree.map(lambda field: field[chosen], self)
 
-    def straightened(self, values: Numbers) -> Numbers:
+    def straightened(self, values: Values) -> Values:
         """The straight values of natural ones."""
         numpy = jnp if isinstance(values, jax.Array) else np
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -67,42 +77,50 @@ class Named:
         """Their straight values at theta. It can be traced."""
         return self.straightened(parameter_map.named(theta)[self.rows])
 
-    def linearised(self, mixture: Mixture, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def linearised(self, mixture: Mixture, theta: np.ndarray) -> Linearised:
         """Their straight values at theta, and the Jacobian of those."""
-        values, jacobian, _ = mixture.describe(theta)
-        straight = self.straightened(values[self.rows])
-        slopes = np.where(self.is_positive, values[self.rows], 1.0)
+        described = mixture.describe(theta)
+        values = described.values[self.rows]
+        straight = self.straightened(values)
+        slopes = np.where(self.is_positive, values, 1.0)
         slopes = np.where(self.is_nonnegative, 2 * straight, slopes)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return straight, jacobian[self.rows] / slopes[:, None]
+            return Linearised(straight, described.jacobian[self.rows] / slopes[:, None])
 
     def moved_to(
         self, mixture: Mixture, draws: np.ndarray, targets: np.ndarray, directions: np.ndarray
     ) -> np.ndarray:
         """Each ``[draw, theta]``, moved along `directions` to these straight values; or NaN."""
-        directions = directions / np.linalg.norm(directions, axis=0)
-        return in_batches(
-            lambda *batch: _solve(mixture.parameter_map, self, *batch, directions), draws, targets
-        )
+        unit_directions = directions / np.linalg.norm(directions, axis=0)
+
+        def moved(some_draws: np.ndarray, their_targets: np.ndarray) -> jax.Array:
+            return _moved(mixture.parameter_map, self, some_draws, their_targets, unit_directions)
+
+        return in_batches(moved, draws, targets)
+
+
+class _Search(NamedTuple):
+    point: jax.Array
+    last_length: jax.Array | float
+    n_steps: int
 
 
 def solve(gaps: Callable[[jax.Array], jax.Array], start: jax.Array) -> jax.Array:
     """Where the gaps are 0, by Newton's method in units of theta; NaN if they never are."""
 
-    def newton(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        at, _, n_steps = state
-        step = jnp.linalg.solve(jax.jacfwd(gaps)(at), -gaps(at))
+    def newton(search: _Search) -> _Search:
+        point = search.point
+        step = jnp.linalg.solve(jax.jacfwd(gaps)(point), -gaps(point))
         # The reach doubles, since a vague prior's draws lie thousands of units away.
-        reach = jnp.maximum(1, jnp.abs(at - start).max())
+        reach = jnp.maximum(1, jnp.abs(point - start).max())
         length = jnp.abs(step).max() / reach
-        return at + step / jnp.maximum(1, length), length, n_steps + 1
+        return _Search(point + step / jnp.maximum(1, length), length, search.n_steps + 1)
 
-    def is_moving(state: tuple[jax.Array, ...]) -> jax.Array:
-        _, length, n_steps = state
-        return (length >= SOLVED) & (n_steps < MOST_STEPS)
+    def is_moving(search: _Search) -> jax.Array:
+        return jnp.logical_and(search.last_length >= SOLVED, search.n_steps < MOST_STEPS)
 
-    found, length, _ = jax.lax.while_loop(is_moving, newton, (start, jnp.inf, 0))
-    return jnp.where(length < SOLVED, found, jnp.nan)
+    end = jax.lax.while_loop(is_moving, newton, _Search(start, last_length=jnp.inf, n_steps=0))
+    return jnp.where(end.last_length < SOLVED, end.point, jnp.nan)
 
 
 def natural_draws(mixture: Mixture, theta: np.ndarray) -> np.ndarray:
@@ -112,10 +130,11 @@ def natural_draws(mixture: Mixture, theta: np.ndarray) -> np.ndarray:
     return values.reshape(theta.shape)
 
 
-def in_batches(function: Callable[..., PyTree], *arrays: np.ndarray) -> np.ndarray:
+def in_batches(function: Callable[..., jax.Array], *arrays: np.ndarray) -> np.ndarray:
     """A function of the arrays' rows, in batches of one size so that it is compiled once."""
     count = len(arrays[0])
-    batches = np.arange(count + -count % BATCH).clip(max=count - 1).reshape(-1, BATCH)
+    padding = -count % BATCH  # filled with the last row
+    batches = np.arange(count + padding).clip(max=count - 1).reshape(-1, BATCH)
     results = [function(*(array[rows] for array in arrays)) for rows in batches]
     return np.concatenate(results)[:count]
 
@@ -126,7 +145,7 @@ def _named(parameter_map: ModelMap, draws: Numbers) -> jax.Array:
 
 
 @compiled
-def _solve(
+def _moved(
     parameter_map: ModelMap, named: Named, draws: Numbers, targets: Numbers, directions: Numbers
 ) -> jax.Array:
     def moved(pair: tuple[jax.Array, jax.Array]) -> jax.Array:

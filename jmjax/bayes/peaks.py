@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +14,14 @@ from jmjax.errors import ModelError
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Mixture
 from jmjax.models.parameter_map import ModelMap
+from jmjax.numerics.arrays import Numbers
 from jmjax.optimize.marquardt import marquardt
 from jmjax.optimize.objective import Derivatives, Problem
 
 MOST_ITERATIONS = 200
 LEAST_CURVATURE = 0.1  # about that of the widest default prior
 INSIDE = 0.02  # how far inside its prior's range a parameter starts, in units of theta
+WIDEST_MARGIN = 0.25  # but no more than this share of that range
 FARTHEST_FALL = 5  # a start may lie this much lower, and 1 more for each parameter
 
 
@@ -65,7 +68,7 @@ class Surface:
         found = _prior_derivatives(
             self.mixture.parameter_map, self.prior, theta, float(with_barrier)
         )
-        return Derivatives(*jax.device_get(found))
+        return Derivatives(**jax.device_get(found)._asdict())
 
     def climb(self, theta: np.ndarray) -> Peak:
         """The peak above theta. Its merit is minus infinity if the priors allow none there."""
@@ -81,16 +84,20 @@ class Surface:
         """A draw from the normal approximation, drawn in where that reaches too far."""
         offset = peak.root @ random.normal(size=len(peak.theta))
         lowest = peak.at.value - len(offset) - FARTHEST_FALL
-        while not (at := self.derivatives(peak.theta + offset)).finite or at.value < lowest:
+        while True:
+            at = self.derivatives(peak.theta + offset)
+            if at.finite and at.value >= lowest:
+                return peak.theta + offset
             offset /= 2
-        return peak.theta + offset
 
     def _inside(self, theta: np.ndarray) -> np.ndarray:
         """Theta, with each named parameter brought inside its prior's range."""
-        mixture, named = self.mixture, self.prior.named
-        usual = np.linalg.norm(named.linearised(mixture, ordinary_theta(mixture))[1], axis=1)
-        margin = np.minimum(INSIDE * usual, (named.high - named.low) / 4)
-        straight = named.linearised(mixture, theta)[0]
+        mixture = self.mixture
+        named = self.prior.named
+        usual_slopes = named.linearised(mixture, ordinary_theta(mixture)).jacobian
+        margin = INSIDE * np.linalg.norm(usual_slopes, axis=1)
+        margin = np.minimum(margin, WIDEST_MARGIN * (named.high - named.low))
+        straight = named.linearised(mixture, theta).straight
         inside = straight.clip(named.low + margin, named.high - margin)
         if (inside == straight).all():
             return theta
@@ -107,10 +114,18 @@ class Surface:
         return theta
 
 
+class _Traced(NamedTuple):
+    """The fields of `Derivatives`, as compiled code returns them."""
+
+    value: jax.Array
+    gradient: jax.Array
+    hessian: jax.Array
+
+
 @functools.partial(compiled, is_light=True)
 def _prior_derivatives(
-    parameter_map: ModelMap, prior: Prior, theta: jax.Array, barrier: jax.Array
-) -> tuple[jax.Array, ...]:
+    parameter_map: ModelMap, prior: Prior, theta: Numbers, barrier: float
+) -> _Traced:
     def density(at: jax.Array) -> jax.Array:
         named = prior.named
         total = prior.log_density(parameter_map, at)
@@ -125,9 +140,9 @@ def _prior_derivatives(
         return slopes, (value, slopes)
 
     hessian, (value, slopes) = jax.jacfwd(gradient, has_aux=True)(theta)
-    return value, slopes, hessian
+    return _Traced(value, slopes, hessian)
 
 
 @functools.partial(compiled, is_light=True)
-def _log_density_of_named(parameter_map: ModelMap, prior: Prior, theta: jax.Array) -> jax.Array:
-    return prior.log_density_of_named(parameter_map, theta)
+def _log_density_of_named(parameter_map: ModelMap, prior: Prior, theta: Numbers) -> jax.Array:
+    return prior.log_density_of_named(parameter_map, jnp.asarray(theta))

@@ -9,12 +9,13 @@ A *position* is theta, but for the parameters whose prior would make paths diver
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jmjax.bayes.distributions import support_between
 from jmjax.bayes.named import Named, in_batches, solve
 from jmjax.bayes.peaks import Peak, Surface
 from jmjax.bayes.priors import ordinary_theta
@@ -22,12 +23,28 @@ from jmjax.bayes.roots import Root, roots_of
 from jmjax.engine.compiling import compiled
 from jmjax.models.mixture import Mixture
 from jmjax.models.parameter_map import ModelMap
-from jmjax.numerics.arrays import PyTree
+
+if TYPE_CHECKING:
+    from numpyro.distributions.transforms import Transform
 
 Kind = Literal["value", "root"]
 
 WITHIN_REACH = 6.0  # posterior standard deviations
 TIGHT = 5.0  # how many times narrower than the likelihood a tight prior leaves the posterior
+
+
+class Mapped(NamedTuple):
+    """The theta of a position, and the log of that map's Jacobian."""
+
+    theta: jax.Array
+    log_jacobian: jax.Array | float
+
+
+class _Located(NamedTuple):
+    """The position of a theta, and that map's Jacobian."""
+
+    position: np.ndarray
+    jacobian: np.ndarray
 
 
 @jax.tree_util.register_dataclass
@@ -39,7 +56,7 @@ class Positions:
     root_rows: np.ndarray
     root_offsets: np.ndarray
     coordinates: np.ndarray
-    transforms: list[PyTree]  # NumPyro's, from the whole line to each one's range
+    transforms: list["Transform"]  # from the whole line to each one's range
     anchor: np.ndarray  # a theta from which to solve
 
     @classmethod
@@ -47,25 +64,27 @@ class Positions:
         cls, mixture: Mixture, named: Named, kinds: Mapping[str, Kind], anchor: np.ndarray
     ) -> "Positions":
         """The scale on which parameters are moved as `kinds` says."""
+        from numpyro.distributions import biject_to
+
         own_kinds = np.array([kinds.get(mixture.naming.names[row], "") for row in named.rows], str)
         values = named.take(own_kinds == "value")
-        roots = [_own_roots(mixture)[own] for own in named.coordinates[own_kinds == "root"]]
-        ranges = [*zip(values.low, values.high, strict=True), *[(0.0, np.inf)] * len(roots)]
+        root_coordinates = named.coordinates[own_kinds == "root"]
+        roots = [_own_roots(mixture)[own] for own in root_coordinates]
+        supports = list(map(support_between, values.low, values.high))
+        supports += [support_between(0.0, np.inf)] * len(roots)
         return cls(
             values=values,
             root_rows=np.reshape([root.row for root in roots], (-1, len(anchor))),
             root_offsets=np.array([root.offset for root in roots]),
-            coordinates=np.r_[values.coordinates, named.coordinates[own_kinds == "root"]],
-            transforms=[_onto(low, high) for low, high in ranges],
+            coordinates=np.r_[values.coordinates, root_coordinates],
+            transforms=[biject_to(support) for support in supports],
             anchor=anchor,
         )
 
-    def theta(
-        self, parameter_map: ModelMap, position: jax.Array
-    ) -> tuple[jax.Array, jax.Array | float]:
-        """The theta of a position, and the log of that map's Jacobian. It can be traced."""
+    def mapped(self, parameter_map: ModelMap, position: jax.Array) -> Mapped:
+        """The theta of a position. It can be traced."""
         if not self.transforms:
-            return position, 0.0
+            return Mapped(position, 0.0)
         own = self.coordinates
         targets = []
         log_jacobian = 0.0
@@ -79,8 +98,8 @@ class Positions:
             return jnp.r_[self.values.straight(parameter_map, theta), roots] - jnp.stack(targets)
 
         entries = jax.lax.custom_root(gaps, self.anchor[own], solve, _solve_linear)
-        log_jacobian -= jnp.linalg.slogdet(jax.jacfwd(gaps)(entries))[1]
-        return position.at[own].set(entries), log_jacobian
+        log_jacobian -= jnp.linalg.slogdet(jax.jacfwd(gaps)(entries)).logabsdet
+        return Mapped(position.at[own].set(entries), log_jacobian)
 
     def theta_draws(self, mixture: Mixture, positions: np.ndarray) -> np.ndarray:
         """The theta of each of ``[..., position]``."""
@@ -90,31 +109,31 @@ class Positions:
         theta = in_batches(lambda batch: _thetas(mixture.parameter_map, self, batch), flat)
         return theta.reshape(positions.shape)
 
-    def normal_at(
-        self, mixture: Mixture, peak: Peak, theta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The position of a theta near a peak, and the covariance of positions at that peak."""
-        position, _ = self._position(mixture, theta)
-        root = self._position(mixture, peak.theta)[1] @ peak.root
-        return position, root @ root.T
+    def position_of(self, mixture: Mixture, theta: np.ndarray) -> np.ndarray:
+        """The inverse of `mapped`."""
+        return self._located(mixture, theta).position
 
-    def _position(self, mixture: Mixture, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The position of a theta, and that map's Jacobian."""
+    def covariance_at(self, mixture: Mixture, peak: Peak) -> np.ndarray:
+        """The covariance of positions, by the normal approximation at a peak."""
+        root = self._located(mixture, peak.theta).jacobian @ peak.root
+        return root @ root.T
+
+    def _located(self, mixture: Mixture, theta: np.ndarray) -> _Located:
         signs = np.ones(len(theta))
         for own in self.coordinates[len(self.values) :]:
             root = _own_roots(mixture)[own]
             signs[root.coordinates] = np.sign(root.offset + root.row @ theta)
             theta = root.positive(theta)
-        straight, gradients = self.values.linearised(mixture, theta)
-        targets = np.r_[straight, self.root_offsets + self.root_rows @ theta]
-        gradients = np.vstack([gradients, self.root_rows])
+        values = self.values.linearised(mixture, theta)
+        targets = np.r_[values.straight, self.root_offsets + self.root_rows @ theta]
+        gradients = np.vstack([values.jacobian, self.root_rows])
 
         position = theta.copy()
         jacobian = np.eye(len(theta))
         for k, own in enumerate(self.coordinates):
             position[own] = self.transforms[k].inv(targets[k])
             jacobian[own] = gradients[k] / jax.grad(self.transforms[k])(position[own])
-        return position, jacobian * signs
+        return _Located(position, jacobian * signs)
 
 
 def kinds_for(surface: Surface, peaks: Sequence[Peak]) -> dict[str, Kind]:
@@ -126,7 +145,8 @@ def kinds_for(surface: Surface, peaks: Sequence[Peak]) -> dict[str, Kind]:
 
 
 def _kinds_at(surface: Surface, peak: Peak) -> dict[str, Kind]:
-    mixture, named = surface.mixture, surface.prior.named
+    mixture = surface.mixture
+    named = surface.prior.named
     straight, jacobian = named.linearised(mixture, peak.theta)
     sds = np.linalg.norm(jacobian @ peak.root, axis=1)
     low = np.where(named.is_nonnegative & (named.low == 0), -np.inf, named.low)
@@ -134,7 +154,7 @@ def _kinds_at(surface: Surface, peak: Peak) -> dict[str, Kind]:
 
     of_data = replace(peak, at=surface.likelihood.derivatives(peak.theta))
     is_tight = TIGHT * sds < np.linalg.norm(jacobian @ of_data.root, axis=1)
-    elsewhere = named.linearised(mixture, ordinary_theta(mixture))[1]
+    elsewhere = named.linearised(mixture, ordinary_theta(mixture)).jacobian
     is_curved = ~np.isclose(jacobian, elsewhere).all(axis=1)
 
     roots = _own_roots(mixture)
@@ -163,20 +183,10 @@ def _own_roots(mixture: Mixture) -> dict[int, Root]:
     return {root.coordinates[0]: root for root in roots_of(mixture)}
 
 
-def _onto(low: float, high: float) -> PyTree:
-    from numpyro.distributions import biject_to, constraints
-
-    if np.isinf(low):
-        return biject_to(constraints.real if np.isinf(high) else constraints.less_than(high))
-    if np.isinf(high):
-        return biject_to(constraints.greater_than(low))
-    return biject_to(constraints.interval(low, high))
-
-
 def _solve_linear(linear: Callable[[jax.Array], jax.Array], right: jax.Array) -> jax.Array:
     return jnp.linalg.solve(jax.jacfwd(linear)(jnp.zeros(len(right))), right)
 
 
 @compiled
-def _thetas(parameter_map: ModelMap, positions: Positions, draws: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda position: positions.theta(parameter_map, position)[0], draws)
+def _thetas(parameter_map: ModelMap, positions: Positions, draws: np.ndarray) -> jax.Array:
+    return jax.lax.map(lambda position: positions.mapped(parameter_map, position).theta, draws)

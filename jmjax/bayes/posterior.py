@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import normal_quantile
+
+if TYPE_CHECKING:
+    from arviz import InferenceData
+    from xarray import DataTree
 
 GOOD_R_HAT = 1.01
 BAD_R_HAT = 1.05
@@ -36,12 +40,20 @@ class Posterior(Sampled, saved_as="Posterior"):
         ``[chain, draw, parameter]`` on the internal scale; `draws` has the natural one.
     statistics
         The sampler's, each ``[chain, draw]``. There are none for draws from the prior.
+    diagnostics
+        By parameter: ``r_hat``, ``ess_bulk`` and ``ess_tail``.
     priors
-        Each parameter's prior, with its median and 95% range.
+        By parameter: its ``prior``, with that one's ``median`` and 95% ``lower`` and ``upper``.
+    prior_scale
+        As it was given to `jm.sample`.
+    quadrature_error
+        The most that a finer rule changed the log-likelihood, at the draws where it was tried.
     start_modes
         Which of the likelihood's modes each chain started at; 1 is the best.
     classes_in_fit
         The number that each class has in the maximum likelihood fit.
+    n_switched
+        The number of draws in which classes that the priors tell apart changed places.
     unstretched_draws
         With sampling weights, `theta_draws` as the chains made them.
     """
@@ -49,10 +61,8 @@ class Posterior(Sampled, saved_as="Posterior"):
     @property
     def draws(self) -> pd.DataFrame:
         """The draws on the natural scale, by chain and draw."""
-        n_chains, n_draws, _ = self._shape
-        rows = pd.MultiIndex.from_product(
-            [range(n_chains), range(n_draws)], names=["chain", "draw"]
-        )
+        numbers = [range(self._shape.chains), range(self._shape.draws)]
+        rows = pd.MultiIndex.from_product(numbers, names=["chain", "draw"])
         values = self._natural.reshape(len(rows), -1)
         return pd.DataFrame(values, rows, self.priors.index, copy=True)
 
@@ -67,6 +77,10 @@ class Posterior(Sampled, saved_as="Posterior"):
     def n_divergences(self) -> int:
         """How many transitions diverged."""
         return int(np.sum(self.statistics.get("diverging", 0)))
+
+    @property
+    def _n_modes(self) -> int:
+        return len(set(self.start_modes))
 
     @property
     def converged(self) -> bool:
@@ -91,47 +105,61 @@ class Posterior(Sampled, saved_as="Posterior"):
             equal-tailed limits ``lower`` and ``upper``, and ``p``, twice the probability of the
             less likely sign. Then ``r_hat``, ``ess_bulk`` and ``ess_tail``, if chains were run.
         """
-        normal_quantile(level)
+        normal_quantile(level)  # refuses a bad level
         draws = self.draws
         positive = (draws > 0).mean()
-        signed = [x == "real" for x in self.mixture.naming.constraints.values()]
+        is_signed = [kind == "real" for kind in self.mixture.naming.constraints.values()]
         table = {
             "estimate": draws.median(),
             "se": draws.std(),
             "lower": draws.quantile((1 - level) / 2),
             "upper": draws.quantile((1 + level) / 2),
-            "p": (2 * np.minimum(positive, 1 - positive)).where(signed),
+            "p": (2 * np.minimum(positive, 1 - positive)).where(is_signed),
         }
         return pd.DataFrame(table).join(self.diagnostics)
 
     def headline(self) -> list[str]:
-        chains, draws, _ = self._shape
-        replaced = self.priors["prior"][self.priors["prior"] != "default"]
-        named = "".join(f"{name} ~ {prior}; " for name, prior in replaced.items())
-        priors = f"Priors: {named}{'otherwise ' * bool(named)}the defaults (see .priors)"
+        """How the sampling went, and under which priors.
+
+        Returns
+        -------
+        list of str
+            The lines that are printed above the table.
+        """
+        shape = self._shape
         if not self.statistics:
-            return [f"{draws:,} draws from the prior", priors]
-        worst = self.diagnostics["r_hat"].max(skipna=False)
-        stretched = "Draws of the pseudo-posterior, stretched to the sandwich covariance"
-        return [
-            f"{'NUTS' if self.converged else 'DID NOT MIX'}: {chains} chains of {draws:,} draws; "
-            f"largest R-hat {worst:.3f}, least bulk ESS {self.diagnostics['ess_bulk'].min():.0f}, "
-            f"{self.n_divergences} divergences",
-            *([stretched] if self._is_stretched else []),
-            priors,
+            return [f"{shape.draws:,} draws from the prior", self._priors_in_words()]
+        verdict = "NUTS" if self.converged else "DID NOT MIX"
+        largest_r_hat = self.diagnostics["r_hat"].max(skipna=False)
+        least_size = self.diagnostics["ess_bulk"].min()
+        lines = [
+            f"{verdict}: {shape.chains} chains of {shape.draws:,} draws; "
+            f"largest R-hat {largest_r_hat:.3f}, least bulk ESS {least_size:.0f}, "
+            f"{self.n_divergences} divergences"
         ]
+        if self._is_stretched:
+            lines.append("Draws of the pseudo-posterior, stretched to the sandwich covariance")
+        return [*lines, self._priors_in_words()]
+
+    def _priors_in_words(self) -> str:
+        described = self.priors["prior"]
+        named = [f"{name} ~ {prior}" for name, prior in described.items() if prior != "default"]
+        rest = "otherwise the defaults" if named else "the defaults"
+        return f"Priors: {'; '.join([*named, rest])} (see .priors)"
 
     @property
     def problems(self) -> list[str]:
+        """Reasons not to take the draws at face value, each with its remedy."""
         if not self.statistics:
             return []
         problems = []
         r_hat = self.diagnostics["r_hat"].fillna(np.inf).sort_values(ascending=False)
         unmixed = first_few(r_hat.index[r_hat > GOOD_R_HAT])
-        scarce = first_few(r_hat.index[self.diagnostics["ess_bulk"][r_hat.index] < ENOUGH_DRAWS])
-        if unmixed and len(set(self.start_modes)) > 1:
+        sizes = self.diagnostics["ess_bulk"][r_hat.index]
+        scarce = first_few(sizes.index[sizes < ENOUGH_DRAWS])
+        if unmixed and self._n_modes > 1:
             problems.append(
-                f"Chains started at {len(set(self.start_modes))} rival modes, and they disagree on "
+                f"Chains started at {self._n_modes} rival modes, and they disagree on "
                 f"{unmixed}: they did not mix between the modes, whose weights here are "
                 "arbitrary. Extend the run, look at the chains apart, or simplify the model."
             )
@@ -169,8 +197,8 @@ class Posterior(Sampled, saved_as="Posterior"):
                 "relabelled, since the priors tell them apart, so each class's estimates blend "
                 "several. Give the classes the same priors, or ones that keep them apart."
             )
-        if len(set(self.start_modes)) > 1 and (self.diagnostics["r_hat"] <= GOOD_R_HAT).all():
-            notes.append(f"Chains started at {len(set(self.start_modes))} rival modes, and agree.")
+        if self._n_modes > 1 and (self.diagnostics["r_hat"] <= GOOD_R_HAT).all():
+            notes.append(f"Chains started at {self._n_modes} rival modes, and agree.")
         is_cut = np.asarray(self.statistics.get("n_steps", 0)) >= 2**MOST_DEPTH - 1
         if is_cut.mean() > MANY_CUT_PATHS:
             notes.append(
@@ -221,7 +249,7 @@ class Posterior(Sampled, saved_as="Posterior"):
         likelihood = Likelihood(self.mixture, self.own_cohort(cohort))
         return np.apply_along_axis(likelihood.values, 2, self.chain_draws)
 
-    def to_arviz(self, cohort: Cohort | None = None) -> Any:
+    def to_arviz(self, cohort: Cohort | None = None) -> "DataTree | InferenceData":
         """The draws, the sampler's statistics and each subject's log-likelihood, for ArviZ.
 
         Parameters

@@ -94,7 +94,7 @@ def _values(distribution: Distribution, count: int, random: np.random.Generator)
 def _is_improper(prior: Prior, mixture: Mixture) -> np.ndarray:
     """Which parameters have an improper prior, or move with one that has."""
     named = prior.named
-    jacobian = mixture.describe(ordinary_theta(mixture))[1]
+    jacobian = mixture.describe(ordinary_theta(mixture)).jacobian
     by_own = jacobian[:, named.coordinates]
     is_endless = np.array([_is_endless(own) for own in prior.distributions], bool)
     steps = np.linalg.inv(by_own[named.rows])[:, is_endless]

@@ -24,6 +24,7 @@ SPREADS = {
     "baseline": 2.0,
 }
 OTHER_SPREADS = {"real": 2.5, "nonnegative": 2.0, "positive": 1.0}
+LEAST_SLOPE = 1e-300  # keeps the log of a Jacobian's zeros finite
 
 
 @jax.tree_util.register_dataclass
@@ -47,9 +48,9 @@ class Prior:
         given = {name: checked(name, prior) for name, prior in (priors or {}).items()}
         centre = np.zeros(mixture.space.size)
         spread = np.zeros(mixture.space.size)
-        for name, constraint, matrix, _ in mixture.space.parts():
-            usual = SPREADS.get(name.split("/")[-1], OTHER_SPREADS[constraint])
-            spread[matrix.any(0)] = scale * usual
+        for part in mixture.space.parts():
+            usual = SPREADS.get(part.name.split("/")[-1], OTHER_SPREADS[part.constraint])
+            spread[part.matrix.any(axis=0)] = scale * usual
         for root in roots_of(mixture):
             centre[root.coordinates] = root.zero
         return cls(centre, spread, _named(mixture, given), list(given.values()))
@@ -65,7 +66,7 @@ class Prior:
         def values(own: jax.Array) -> jax.Array:
             return parameter_map.named(theta.at[coordinates].set(own))[self.named.rows]
 
-        log_jacobian = jnp.linalg.slogdet(jax.jacfwd(values)(theta[coordinates]))[1]
+        log_jacobian = jnp.linalg.slogdet(jax.jacfwd(values)(theta[coordinates])).logabsdet
         return defaults + log_jacobian + self.log_density_of_named(parameter_map, theta)
 
     def log_density_of_named(self, parameter_map: ModelMap, theta: jax.Array) -> jax.Array:
@@ -86,12 +87,13 @@ def _named(mixture: Mixture, priors: Priors) -> Named:
     from scipy.optimize import linear_sum_assignment
 
     naming = mixture.naming
-    jacobian = np.abs(mixture.describe(ordinary_theta(mixture))[1])
-    coordinates = linear_sum_assignment(-np.log(jacobian + 1e-300))[1]
+    jacobian = np.abs(mixture.describe(ordinary_theta(mixture)).jacobian)
+    _, coordinates = linear_sum_assignment(-np.log(jacobian + LEAST_SLOPE))
     rows = np.array([naming.names.index(name) for name in priors], int)
     constraints = np.array(list(naming.constraints.values()))[rows]
 
-    low, high = np.reshape([bounds(prior) for prior in priors.values()], (-1, 2)).T
+    low = np.array([bounds(prior).low for prior in priors.values()])
+    high = np.array([bounds(prior).high for prior in priors.values()])
     low = np.where(constraints == "real", low, low.clip(0))
     for name, is_possible in zip(priors, low < high, strict=True):
         if not is_possible:

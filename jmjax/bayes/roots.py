@@ -7,6 +7,7 @@ import numpy as np
 from jmjax.models.mixture import Mixture
 
 UNSIGNED = ("random", "marker_sd")  # factors of a variance
+LEAST_SIZE = 1e-300  # so that a row of zeros can be scaled
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,16 @@ def roots_of(mixture: Mixture) -> list[Root]:
     for name, constraint, matrix, offset in mixture.space.parts():
         if constraint != "nonnegative" and name not in UNSIGNED:
             continue
-        sizes = np.linalg.norm(matrix, axis=1) + 1e-300
+        sizes = np.linalg.norm(matrix, axis=1) + LEAST_SIZE
         zero = -np.linalg.lstsq(matrix / sizes[:, None], offset / sizes)[0]
+        # By each root's row, the coordinates that change sign with it.
         if name == "random":
             size = round(len(matrix) ** 0.5)
-            sets = {k * (size + 1): np.flatnonzero(matrix[k::size].any(0)) for k in range(size)}
+            columns = [np.flatnonzero(matrix[k::size].any(axis=0)) for k in range(size)]
+            mirrored = {k * (size + 1): column for k, column in enumerate(columns)}
         else:
             free = np.flatnonzero(matrix.any(0))
-            sets = {int(np.abs(matrix[:, own]).argmax()): np.array([own]) for own in free}
-        roots += [Root(matrix[k], offset[k], own, zero[own]) for k, own in sets.items()]
+            mirrored = {int(np.abs(matrix[:, own]).argmax()): np.array([own]) for own in free}
+        for row, own in mirrored.items():
+            roots.append(Root(matrix[row], offset[row], coordinates=own, zero=zero[own]))
     return roots

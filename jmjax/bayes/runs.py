@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from jmjax.bayes.chains import Chain, Target, advance, log_density_at
+from jmjax.bayes.chains import Chain
 from jmjax.bayes.distributions import Priors
 from jmjax.bayes.extending import with_more_draws
 from jmjax.bayes.labels import Labels
@@ -14,6 +14,8 @@ from jmjax.bayes.positions import Positions, kinds_for
 from jmjax.bayes.posterior import Posterior
 from jmjax.bayes.prior_draws import table_of_priors
 from jmjax.bayes.priors import Prior
+from jmjax.bayes.target import Target, log_density_at
+from jmjax.bayes.warmup import stage_lengths, warmed_up
 from jmjax.data.cohort import Cohort
 from jmjax.errors import ModelError, first_few
 from jmjax.log_likelihood import Likelihood
@@ -22,8 +24,7 @@ from jmjax.numerics.compiling import numerical
 from jmjax.results.sample import Sample
 from jmjax.tasks import progress_bar
 
-WARMUP_SHARES = (0.15, 0.25, 0.4, 0.2)  # the metric is updated between these stages
-FIRST_STEP = np.float64(0.2)
+FIRST_STEP = np.float64(0.2)  # typed as later steps are, or the sampler would compile twice
 RULED_OUT = 10.0  # the priors rule out a mode that they leave this far below the best
 
 
@@ -53,7 +54,7 @@ def run(
     kinds = kinds_for(surface, list(peaks.values()))
     positions = Positions.of(mixture, prior.named, kinds, reference)
     random = np.random.default_rng(seed)
-    state = [_new_chain(surface, positions, peaks[mode], random) for mode in start_modes]
+    starts = [_new_chain(surface, positions, peaks[mode], random) for mode in start_modes]
 
     probabilities = likelihood.posterior_weights(reference) if mixture.n_classes > 1 else None
     empty = replace(
@@ -66,13 +67,17 @@ def run(
         position_kinds=kinds,
     )
     target = Target.of(likelihood, prior, positions)
-    stages = [round(share * warmup) for share in WARMUP_SHARES]
-    with progress_bar(chains * (sum(stages) + draws), "draw", progress) as bar:
-        for number, count in enumerate(stages, 1):
-            state, seen, _ = advance(target, state, count, target_accept, bar.update)
-            if number < len(stages):
-                state = _with_new_metrics(state, seen, start_modes)
-        warm = replace(empty, chains=tuple(state))
+    n_draws = chains * (sum(stage_lengths(warmup)) + draws)
+    with progress_bar(n_draws, "draw", progress) as bar:
+        ready = warmed_up(
+            target,
+            starts,
+            start_modes=start_modes,
+            warmup=warmup,
+            target_accept=target_accept,
+            tick=bar.update,
+        )
+        warm = replace(empty, chains=tuple(ready))
         return with_more_draws(warm, labels, target, draws, bar.update)
 
 
@@ -118,21 +123,13 @@ def _peaks(labels: Labels, modes: list[np.ndarray], most: int) -> dict[int, Peak
 def _new_chain(
     surface: Surface, positions: Positions, peak: Peak, random: np.random.Generator
 ) -> Chain:
-    position, metric = positions.normal_at(surface.mixture, peak, surface.point_near(peak, random))
+    position = positions.position_of(surface.mixture, surface.point_near(peak, random))
     at = log_density_at(surface.likelihood, surface.prior, positions, position)
-    key = random.integers(2**32, size=2, dtype=np.uint32)
-    return Chain(position, -at.value, -at.gradient, FIRST_STEP, metric, key)
-
-
-def _with_new_metrics(
-    chains: list[Chain], seen: np.ndarray, start_modes: np.ndarray
-) -> list[Chain]:
-    """Blend each metric with the covariance within the chains that started at the same mode."""
-    centred = seen - seen.mean(axis=1, keepdims=True)
-    weight = 2 * seen.shape[2]  # as many draws as the old metric is worth
-    updated = []
-    for chain, mode in zip(chains, start_modes, strict=True):
-        pooled = centred[start_modes == mode].reshape(-1, seen.shape[2])
-        metric = (pooled.T @ pooled + weight * chain.metric) / (len(pooled) + weight)
-        updated.append(chain._replace(metric=metric))
-    return updated
+    return Chain(
+        theta=position,
+        potential=-at.value,
+        gradient=-at.gradient,
+        step_size=FIRST_STEP,
+        metric=positions.covariance_at(surface.mixture, peak),
+        key=random.integers(2**32, size=2, dtype=np.uint32),
+    )

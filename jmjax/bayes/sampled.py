@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,22 @@ from jmjax.results.saving.encoding import Fields
 from jmjax.results.saving.natural import CurrentScale
 
 SAVED_AS_THEY_ARE = (
-    *("sample", "statistics", "diagnostics", "priors", "prior_scale", "start_modes"),
-    *("quadrature_error", "classes_in_fit", "n_switched"),
+    "sample",
+    "statistics",
+    "diagnostics",
+    "priors",
+    "prior_scale",
+    "start_modes",
+    "quadrature_error",
+    "classes_in_fit",
+    "n_switched",
 )
+
+
+class _Shape(NamedTuple):
+    chains: int
+    draws: int
+    parameters: int
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,7 +51,7 @@ class Sampled(Result):
     start_modes: tuple[int, ...]
     quadrature_error: float
     classes_in_fit: tuple[int, ...] = ()
-    n_switched: int = 0  # the draws in which classes that the priors tell apart changed places
+    n_switched: int = 0
     distributions: Priors | None = None  # the user's priors, never saved
 
     # The sampler's state, which has a meaning only on the internal scale that it ran on.
@@ -58,12 +71,12 @@ class Sampled(Result):
         return vars(self)["unstretched_draws"] is not None
 
     @property
-    def _shape(self) -> tuple[int, ...]:
-        return self._held.shape
+    def _shape(self) -> _Shape:
+        return _Shape(*self._held.shape)
 
     @property
     def _n_draws(self) -> int:
-        return self._shape[0] * self._shape[1]
+        return self._shape.chains * self._shape.draws
 
     @functools.cached_property
     @numerical

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from jmjax.bayes.distributions import Priors
 from jmjax.bayes.extending import require_numpyro
-from jmjax.bayes.loo import is_data_of
 from jmjax.bayes.posterior import Posterior
 from jmjax.bayes.prior_draws import draw_prior
 from jmjax.bayes.priors import Prior
@@ -18,6 +17,7 @@ from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
 from jmjax.results.fit import Fit
 
+FEWEST_DRAWS = 20
 CLOSE_ENOUGH = 0.01  # a quadrature's error in the log-likelihood
 
 
@@ -62,19 +62,26 @@ def sample(
         Widens or narrows all the default priors.
     progress
         As in `jm.fit`.
+
+    Returns
+    -------
+    Posterior
+        The draws and their diagnostics. Each of its `problems` is also raised as a `FitWarning`.
     """
     require_numpyro()
     if not isinstance(init, Fit | None):
         raise ModelError(f"init must be a Fit, not {type(init).__name__}.")
-    if min(draws, warmup) < 20 or chains < 1 or not 0 < target_accept < 1:
+    if min(draws, warmup) < FEWEST_DRAWS or chains < 1 or not 0 < target_accept < 1:
         raise ModelError(
-            "Give 20 or more draws and warmup, 1 or more chains, and a target_accept in (0, 1)."
+            f"Give {FEWEST_DRAWS} or more draws and warmup, 1 or more chains, and a target_accept "
+            "in (0, 1)."
         )
     mixture = bind(model, cohort)
     Prior.of(mixture, priors, prior_scale)  # refuses bad priors before the wait
-    if init is not None and is_data_of(init, cohort):
+    has_same_data = init is not None and init.was_fitted_to(cohort)
+    if init is not None and has_same_data:
         cohort = init.training_cohort(cohort)
-    if init is None or init.model != model or init.fixed or not is_data_of(init, cohort):
+    if init is None or init.model != model or init.fixed or not has_same_data:
         init = estimate(mixture, cohort, init=init, seed=seed, progress=progress)
     posterior = run(
         _with_cheapest_quadrature(init, cohort),
@@ -106,14 +113,32 @@ def sample_prior(
 ) -> Posterior:
     """Draw from the prior alone, to pass to `predictions` or `checks.predictive`.
 
-    The cohort gives only the scales of the scores, times and covariates. No prior may be flat.
+    Parameters
+    ----------
+    model
+        As in `jm.fit`.
+    cohort
+        It gives only the scales of the scores, times and covariates.
+    priors, prior_scale
+        As in `jm.sample`, but no prior may be flat.
+    draws
+        How many.
+    seed
+        The same seed gives the same draws.
+
+    Returns
+    -------
+    Posterior
+        One chain of independent draws, with no diagnostics.
     """
     require_numpyro()
     if draws < 1:
         raise ModelError("Give 1 or more draws.")
     mixture = bind(model, cohort)
-    theta = draw_prior(Prior.of(mixture, priors, prior_scale), mixture, draws, seed)
-    return replace(without_draws(mixture, cohort, priors, prior_scale), theta_draws=theta[None])
+    prior = Prior.of(mixture, priors, prior_scale)
+    theta = draw_prior(prior, mixture, draws, seed)
+    empty = without_draws(mixture, cohort, priors, prior_scale)
+    return replace(empty, theta_draws=theta[None])
 
 
 def _with_cheapest_quadrature(fit: Fit, cohort: Cohort) -> Mixture:

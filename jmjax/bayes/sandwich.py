@@ -59,7 +59,8 @@ class _Stretch:
         # At 0 a root has no score, so the data are asked at its typical size instead.
         zero = surface.prior.centre
         own = np.array([root.coordinates[0] for root in roots], int)
-        low = own[abs(peak - zero)[own] < NEAR_ZERO * draws[:, own].std(axis=0)]
+        is_near_zero = abs(peak - zero)[own] < NEAR_ZERO * draws[:, own].std(axis=0)
+        low = own[is_near_zero]
         lifted = peak.copy()
         lifted[low] = draws[:, low].mean(axis=0)
         at = surface.likelihood.derivatives(lifted)
@@ -92,7 +93,8 @@ class _Stretch:
         target = directions.T @ self.sandwich @ directions + np.diag(beyond)
         sizes = np.sqrt(1 + beyond)
         stretch = _power(target / np.outer(sizes, sizes), 0.5)
-        moved = (standard @ directions / sizes) @ stretch * sizes @ directions.T
+        shrunk = standard @ directions / sizes
+        moved = (shrunk @ stretch * sizes) @ directions.T
         return moved @ self.root.T - distances
 
 
@@ -100,7 +102,8 @@ def _stretched_at(
     surface: Surface, roots: list[Root], draws: np.ndarray, peak: np.ndarray
 ) -> np.ndarray:
     """Draws ``[draw, theta]`` from around one peak, stretched about their mean."""
-    mixture, named = surface.mixture, surface.prior.named
+    mixture = surface.mixture
+    named = surface.prior.named
     stretch = _Stretch.of(surface, roots, draws, peak)
     centre = draws.mean(axis=0)
     if not len(named):
@@ -109,7 +112,7 @@ def _stretched_at(
     # A tight prior holds the draws to a curved sheet in theta, which a linear stretch would leave.
     # So the named parameters are stretched on their own scale, and theta is made to agree.
     straight = named.straightened(natural_draws(mixture, draws)[:, named.rows])
-    jacobian = named.linearised(mixture, peak)[1]
+    jacobian = named.linearised(mixture, peak).jacobian
     covariances = stretch.root @ stretch.root.T @ jacobian.T
     regression = covariances @ np.linalg.inv(jacobian @ covariances)
     curved_part = straight - straight.mean(axis=0) - (draws - centre) @ jacobian.T

@@ -67,7 +67,10 @@ def test_flat_priors_give_the_likelihood_cut_to_their_range(fit, tmp_path):
 
     posterior.save(tmp_path / "run")
     longer = jm.load(tmp_path / "run").extend(25, fit.cohort, priors)
-    np.testing.assert_array_equal(longer.theta_draws, posterior.extend(25).theta_draws)
+    original = posterior.extend(25)
+    np.testing.assert_array_equal(longer.theta_draws[:, 500:], original.theta_draws[:, 500:])
+    # A file holds natural draws, so the earlier thetas come back only up to rounding.
+    np.testing.assert_allclose(longer.draws, original.draws, rtol=1e-12, atol=1e-12)
     with pytest.raises(jm.ModelError, match="ImproperUniform"):
         jm.load(tmp_path / "run").extend(25, fit.cohort)
     with pytest.raises(jm.ModelError, match=r"prior of mean\.x, residual\.sd, onset\.x is flat"):

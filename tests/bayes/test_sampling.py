@@ -10,13 +10,16 @@ import numpy as np
 import numpyro
 import pandas as pd
 import pytest
+import xarray
 from numpyro import distributions
 from scipy import stats
+from scipy.signal import lfilter
 
 import jmjax as jm
 from benchmarks.scenarios import SCENARIOS
 from jmjax import predictions
 from jmjax.bayes import chains
+from jmjax.bayes.diagnostics import diagnostics
 from jmjax.bayes.priors import Prior
 from jmjax.bayes.runs import run
 
@@ -54,6 +57,41 @@ def test_arviz_gets_named_dimensions_and_agrees_on_the_diagnostics(posterior):
     ours = posterior.summary().loc["mean.x"]
     assert float(arviz.rhat(data)["mean.x"]) == pytest.approx(ours["r_hat"], abs=1e-4)
     assert float(arviz.ess(data)["mean.x"]) == pytest.approx(ours["ess_bulk"], rel=0.05)
+
+
+@pytest.mark.parametrize("correlation", [-0.9, 0.0, 0.8])
+def test_the_diagnostics_are_arvizs(correlation):
+    noise = np.random.default_rng(0).standard_t(3, size=(4, 2000))
+    draws = lfilter([1], [1, -correlation], noise)
+    ours = diagnostics(draws[..., None])
+    data = xarray.Dataset({"x": (("chain", "draw"), draws)})
+    assert ours["r_hat"][0] == pytest.approx(float(arviz.rhat(data)["x"]), abs=1e-10)
+    for kind in ("bulk", "tail"):
+        expected = float(arviz.ess(data, method=kind)["x"])
+        assert ours[f"ess_{kind}"][0] == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::jmjax.FitWarning")
+@pytest.mark.parametrize("target", [0.7, 0.85, 0.95])
+def test_the_acceptance_rate_is_near_the_one_asked_for(fit, target):
+    posterior = jm.sample(fit.model, fit.cohort, init=fit, draws=200, target_accept=target)
+    assert posterior.statistics["acceptance_rate"].mean() == pytest.approx(target, abs=0.04)
+    assert not np.ptp(posterior.statistics["step_size"], axis=1).any()
+
+
+def test_a_cohort_without_the_models_columns_is_not_its_data(posterior):
+    cohort = posterior.cohort
+    other = jm.Cohort(
+        cohort.visits.drop(columns="x", errors="ignore"),
+        cohort.subjects.drop(columns="x"),
+        id="id",
+        time="age",
+        outcome=cohort.columns.outcome,
+    )
+    assert posterior.was_fitted_to(cohort)
+    assert not posterior.was_fitted_to(other)
+    with pytest.raises(jm.InputError, match="'x'"):
+        posterior.extend(25, other)
 
 
 def test_a_saved_run_extends_as_the_original_would(posterior, tmp_path):
