@@ -118,11 +118,49 @@ def test_markup_in_names_stays_text(visits, folder):
 
 def test_a_bayesian_analysis(folder, capsys):
     prior = 'priors.mean.x = { type = "Normal", loc = 0, scale = 0.01 }'
+    prior += '\npriors.residual.sd = { type = "ImproperUniform", low = 0 }'
     (folder / "analysis.toml").write_text(f"{ANALYSIS}\n[sample]\ndraws = 400\nchains = 2\n{prior}")
     assert main(["fit", "analysis.toml"]) == 0
-    assert "mean.x ~ Normal(0, 0.01)" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "mean.x ~ Normal(0, 0.01)" in printed
+    assert "residual.sd ~ ImproperUniform(0, inf)" in printed
     assert jm.load("analysis.jmjax").summary()["se"]["mean.x"] == pytest.approx(0.01, rel=0.2)
     assert "could not" not in (folder / "analysis.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("ends", "allowed"),
+    [
+        ("", [-2, 0, 3]),
+        (", low = -1", [0, 3]),
+        (", high = 2.5", [-2, 0]),
+        (", low = -1, high = 2.5", [0]),
+        (", low = -inf, high = inf", [-2, 0, 3]),
+    ],
+)
+def test_a_flat_prior_has_the_ends_given(folder, ends, allowed):
+    prior = f'priors.mean.x = {{ type = "ImproperUniform"{ends} }}'
+    (folder / "analysis.toml").write_text(f"{ANALYSIS}\n[sample]\n{prior}")
+    flat = read_analysis(folder / "analysis.toml").sample["priors"]["mean.x"]
+    assert [value for value in (-2, 0, 3) if flat.support(float(value))] == allowed
+    assert flat.log_prob(0.0) == flat.log_prob(2.0) == 0
+
+
+@pytest.mark.parametrize(
+    ("ends", "message"),
+    [
+        ("low = 2, high = 1", "mean.x.*low must be below high"),
+        ("low = inf", "low must be below high"),
+        ("high = nan", "low must be below high"),
+        ('low = "0"', "low cannot be '0'"),
+        ("lower = 0", "Did you mean 'low'"),
+    ],
+)
+def test_a_flat_prior_with_bad_ends_is_refused(folder, ends, message):
+    prior = f'priors.mean.x = {{ type = "ImproperUniform", {ends} }}'
+    (folder / "analysis.toml").write_text(f"{ANALYSIS}\n[sample]\n{prior}")
+    with pytest.raises(jm.ModelError, match=message):
+        read_analysis(folder / "analysis.toml")
 
 
 @pytest.mark.parametrize(

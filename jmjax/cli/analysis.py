@@ -1,6 +1,7 @@
 """Reading analysis.toml. Its keys are the library's own arguments."""
 
 import json
+import math
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import jmjax as jm
-from jmjax.bayes.sampling import require_numpyro
+from jmjax.bayes.distributions import Distribution, support_between
+from jmjax.bayes.extending import require_numpyro
 from jmjax.cli.arguments import Built, Section, as_section, call, check_arguments, check_known
 from jmjax.data.delimited import as_utf8
 from jmjax.data.file_options import ReadingOptions
@@ -184,11 +186,21 @@ def _sample_options(section: Section) -> Section:
         for name in distributions.__all__
         if name[0].isupper()
     }
+    classes["improperuniform"] = _flat_prior
     described = _flattened(as_section(section.get("priors", {}), "[sample.priors]"))
     priors = {
         name: _build(classes, prior, f"[sample.priors] {name}") for name, prior in described.items()
     }
     return section | {"priors": priors}
+
+
+def _flat_prior(low: float = -math.inf, high: float = math.inf) -> Distribution:
+    """NumPyro's ImproperUniform takes its support as an object, which a file cannot hold."""
+    from numpyro.distributions import ImproperUniform
+
+    if not low < high:
+        raise ValueError(f"low must be below high, but they are {low} and {high}.")
+    return ImproperUniform(support_between(low, high), batch_shape=(), event_shape=())
 
 
 def _flattened(section: Section) -> Section:
