@@ -158,7 +158,7 @@ def test_a_posterior_agrees_with_the_fit(name):
     own = [x for x in fit.params.index if x.endswith((".slope", ".width"))]
     gaps = abs(posterior.params - fit.params) / np.sqrt(np.diag(fit.vcov))
     assert gaps[own].max() < 1.5
-    few = fit.cohort.visits.query("id <= 20")
+    few = fit.cohort.subset((fit.cohort.ids <= 40) & (fit.cohort.subjects["end"] > 80))
     sampled, estimated = (jm.predictions.risk(x, few, 80, 5)["risk"] for x in (posterior, fit))
     np.testing.assert_allclose(sampled, estimated, atol=0.05)
 
@@ -189,6 +189,9 @@ class Power(jm.links.Parametric):
 @dataclass(frozen=True)
 class PowerRecord(jm.links.Parametric):
     power: float = 1.0
+
+    def stated_bounds(self):
+        return 0.0, np.inf
 
     def curve(self, shapes, score):
         return (score + 1) ** self.power

@@ -20,6 +20,7 @@ from jmjax.parameters import Constraint, Parameter
 from jmjax.parts import tried
 
 Shapes = Mapping[str, Numbers]
+CHUNK = 4096  # scores in one compiled call
 FAR = 100  # standard deviations, within which a curve must be defined unless it states its bounds
 
 
@@ -125,7 +126,15 @@ class Parametric(Link):
 
     def inverse(self, facts: LinkFacts, values: LinkValues, latent: Numbers) -> Numbers:
         basis = values.centred(latent) / values.weights[0]
-        return self._scores_at(values.shapes, basis, facts["centre"], facts["spread"])
+        scores_at = functools.partial(
+            self._scores_at, values.shapes, centre=facts["centre"], spread=facts["spread"]
+        )
+        if isinstance(basis, Array):
+            return scores_at(basis)
+        # Simulated cohorts come in every size, and one compiled shape must serve them all.
+        chunks = np.resize(basis, (basis.size // CHUNK + 1, CHUNK))
+        scores = np.concatenate([scores_at(chunk) for chunk in chunks])
+        return scores[: basis.size].reshape(basis.shape)
 
     @functools.partial(jax.jit, static_argnums=0)
     def _basis(self, shapes: Shapes, distance: Array, centre: Array) -> Array:

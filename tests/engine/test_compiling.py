@@ -11,6 +11,7 @@ import pytest
 import jmjax as jm
 from jmjax.engine import compiling
 from tests.models.examples import tables
+from tests.test_own_parts import CASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::jmjax.FitWarning")
 
@@ -65,6 +66,14 @@ def test_names_formulas_and_data_cause_no_compiling(kind):
         analyse(kind, "male", "BVRT", "dropout", seed=1)
     assert first
     assert second == []
+
+
+def test_nor_does_the_size_of_a_simulated_cohort():
+    case = CASES["classes"]
+    case.draw(1, subjects=50)
+    with compilations() as again:
+        case.draw(2, subjects=3000)
+    assert [name for name in again if "lambda" not in name] == []  # those try the user's parts
 
 
 def test_code_that_was_not_used_for_longest_is_let_go():
