@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -97,3 +98,10 @@ def test_importing_changes_no_setting_and_loads_no_heavy_library():
     loaded = f"set({heavy.split()}) & set(sys.modules)"
     code = f"import sys, jax, jmjax; print(jax.config.jax_enable_x64, *{loaded})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False"]
+
+
+def test_threads_leave_the_warning_filters_alone(fit):
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as executor:
+        jm.bootstrap(fit, 12, executor=executor)
+    assert warnings.filters == before
