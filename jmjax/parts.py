@@ -1,6 +1,8 @@
-"""What links and baselines share, and users' own need: equality by settings, and a trial run."""
+"""What links and baselines share, and users' own need: fixed settings, and a trial run."""
 
+from abc import ABCMeta
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import FrozenInstanceError
 from typing import TypeVar
 
 import jax
@@ -12,19 +14,50 @@ from jmjax.numerics.compiling import numerical
 R = TypeVar("R")
 
 
-class Part:
-    """Equal parts share compiled code, so every attribute counts, dataclass field or not."""
+class _Sealing(ABCMeta):
+    """Once a part is made, it takes its own copy of its class's settings, and is closed."""
+
+    def __call__(cls, *arguments: object, **keywords: object) -> object:
+        part = super().__call__(*arguments, **keywords)
+        for ancestor in filter(_is_a_users, cls.__mro__):
+            for name, value in vars(ancestor).items():
+                if not (name.startswith(("__", "_abc_")) or hasattr(value, "__get__")):
+                    vars(part).setdefault(name, value)
+        vars(part)["_is_sealed"] = True
+        return part
+
+
+class Part(metaclass=_Sealing):
+    """Equal parts share compiled code, so every attribute counts, and none may change."""
 
     def __init_subclass__(cls) -> None:
         # `dataclass` leaves these alone only if they are in the class's own namespace.
         for name in ("__eq__", "__hash__"):
             setattr(cls, name, getattr(Part, name))
+        if _is_a_users(cls) and "__repr__" not in vars(cls):
+            setattr(cls, "__repr__", Part.__repr__)  # noqa: B010
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if vars(self).get("_is_sealed"):
+            kind = type(self).__name__
+            raise FrozenInstanceError(
+                f"Fits may hold this {kind}. For another {name}, make another."
+            )
+        vars(self)[name] = value
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and _hashable(vars(other)) == _hashable(vars(self))
 
     def __hash__(self) -> int:
         return hash((type(self), _hashable(vars(self))))
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={x!r}" for name, x in vars(self).items() if not name.startswith("_"))
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def _is_a_users(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] not in ("jmjax", "abc", "builtins")
 
 
 @numerical

@@ -224,9 +224,61 @@ class Unbounded(jm.links.Parametric):
         return jnp.log(score + 1)
 
 
+class Logit(jm.links.Parametric):
+    bottom = -1
+
+    def __init__(self, top):
+        self.top = top
+
+    def stated_bounds(self):
+        return self.bottom, self.top
+
+    def curve(self, shapes, score):
+        return jnp.log((score - self.bottom) / (self.top - score))
+
+
+def test_a_part_keeps_the_settings_that_it_was_made_with(monkeypatch):
+    link = Logit(41)
+    with pytest.raises(AttributeError, match="make another"):
+        link.top = 50
+    monkeypatch.setattr(Logit, "bottom", -5)
+    assert repr(link) == "Logit(top=41, bottom=-1)"
+    assert link != Logit(41) and Logit(41) == Logit(41)
+
+
+def test_a_link_that_levels_off_gives_no_mean_and_no_cohort():
+    class Reciprocal(Power):
+        def curve(self, shapes, score):
+            return -1 / (score + 1)
+
+    fit = jm.fit(jm.LatentClassModel({"A": Reciprocal(-1)}, common="t"), cohort(None))
+    with pytest.warns(jm.FitWarning, match="levels off"):
+        table = jm.predictions.score_curve(fit, {"t": [0]}, [75])
+    assert table[["mean", "lower", "upper"]].isna().all(axis=None)
+    with pytest.raises(jm.ModelError, match="levels off"):
+        jm.simulate(fit)
+
+
+def test_shapes_see_only_the_real_facts():
+    class FromFacts(ByQuadrature):
+        def shapes(self, facts):
+            return [jm.Parameter("shape", jnp.log(facts["centre"]), positive=True)]
+
+    own, weibull = (
+        jm.fit(jm.LatentClassModel(hazards={"onset": hazard}), cohort("onset"))
+        for hazard in (FromFacts(), jm.hazards.Weibull())
+    )
+    assert own.loglik == pytest.approx(weibull.loglik, abs=1e-4)
+
+
 class WrongIntegral(Gompertz):
     def integral(self, shapes, time):
         return jnp.expm1(shapes["slope"] * time)
+
+
+class RightOnlyAtTheStart(ByQuadrature):
+    def integral(self, shapes, time):
+        return time ** shapes["shape"]
 
 
 class InNumpy(Gompertz):
@@ -241,10 +293,17 @@ class InNumpy(Gompertz):
         (Logarithm(), Gompertz(), "must be finite and increasing"),
         (Unbounded(), Gompertz(), "Give its range in `stated_bounds`"),
         (Asinh(), WrongIntegral(), "is not the integral of"),
+        (Asinh(), RightOnlyAtTheStart(), "is not the integral of"),
+        (Logit(30), Gompertz(), "outside its link's range of -1 to 30"),
+        (
+            Logit(40),
+            Gompertz(),
+            "a bound of its link at which the curve or its slope is not finite",
+        ),
         (Asinh(), InNumpy(), "jax.numpy"),
     ],
 )
 def test_a_mistake_in_a_part_is_named(link, hazard, message):
     model = jm.LatentClassModel({"A": link}, hazards={"onset": hazard})
-    with pytest.raises(jm.ModelError, match=message):
+    with pytest.raises(jm.InputError, match=message):
         jm.fit(model, cohort("onset"))

@@ -11,6 +11,7 @@ from jax.scipy.special import ndtr
 from jmjax.engine import gaussian
 from jmjax.engine.blocks import Visits, on_inner_axis
 from jmjax.engine.integration import Engine
+from jmjax.engine.latent import Components
 from jmjax.engine.small import matmul, transpose
 from jmjax.links.base import Link, LinkFacts
 from jmjax.numerics import quadrature
@@ -18,6 +19,7 @@ from jmjax.numerics.arrays import Numbers, PyTree
 
 RANGE_NODES = 96  # over the range of a bounded score
 NORMAL_NODES = 24  # over the latent value of any other
+NEGLIGIBLE = 1e-13  # a weight that moves no mean, even at the farthest score that a link gives
 
 
 class OverRange(NamedTuple):
@@ -39,9 +41,21 @@ def score_rule(link: Link, facts: LinkFacts) -> OverRange | LinkFacts:
 
 
 def expected_scores(
-    engine: Engine, position: Array | None, visits: Visits, rules: tuple[OverRange | LinkFacts, ...]
+    engine: Engine,
+    components: Components,
+    visits: Visits,
+    rules: tuple[OverRange | LinkFacts, ...],
+    by_class: bool = False,
 ) -> Array:
-    """``E[Y | state]`` at some visits, given any scores in the block."""
+    """``E[Y]`` at some visits, given any scores in the block; or that in each component.
+
+    It is NaN where latent values that the link cannot reach have enough weight to count.
+    """
+    position = components.position
+
+    def average(values: Array) -> Array:
+        return values if by_class else components.mean(values)
+
     mean, design = engine.process(position, visits)
     if engine.block.visits is None:
         factor = gaussian.factor_matrix(engine.variances)
@@ -56,22 +70,19 @@ def expected_scores(
 
     total = jnp.zeros(())
     for marker, rule in enumerate(rules):
+        link = engine.structure.links[marker]
+        values = jax.tree.map(lambda leaf: leaf[..., 0], engine.parameters.links[marker])
         if isinstance(rule, OverRange):
             thresholds = engine.transform(marker, rule.features)[:, None]
-            score = rule.low + jnp.tensordot(rule.weights, ndtr((mean - thresholds) / sd), 1)
+            above = ndtr((mean - thresholds) / sd)
+            score = average(rule.low + jnp.tensordot(rule.weights, above, 1))
+        elif link.is_straight:
+            score = average(jnp.asarray(link.inverse(rule, values, mean)))
         else:
-            score = jnp.asarray(_mean_of_inverse(engine, marker, rule, mean, sd))
+            nodes, weights = quadrature.hermite(NORMAL_NODES)
+            scores = link.inverse(rule, values, mean + sd * nodes[:, None, None, None])
+            beyond = average(jnp.tensordot(weights, link.is_beyond_reach(rule, scores), 1))
+            score = average(jnp.tensordot(weights, scores, 1))
+            score = score * jnp.where(beyond * visits.markers[marker] > NEGLIGIBLE, jnp.nan, 1)
         total = total + visits.markers[marker] * score
     return total
-
-
-def _mean_of_inverse(
-    engine: Engine, marker: int, facts: LinkFacts, mean: Array, sd: Array
-) -> Numbers:
-    link = engine.structure.links[marker]
-    values = jax.tree.map(lambda leaf: leaf[..., 0], engine.parameters.links[marker])
-    if link.is_straight:
-        return link.inverse(facts, values, mean)
-    nodes, weights = quadrature.hermite(NORMAL_NODES)
-    scores = link.inverse(facts, values, mean + sd * nodes[:, None, None, None])
-    return jnp.tensordot(weights, scores, 1)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal, NamedTuple, Self, TypedDict
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -13,6 +14,14 @@ from jmjax.errors import ModelError, suggestion
 from jmjax.numerics.arrays import Numbers, PyTree
 from jmjax.parameters import Constraint, Segment
 from jmjax.parts import Part
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Declared:
+    """The names and ranges of a `Parametric` baseline's shapes, which compiled code can read."""
+
+    constraints: tuple[tuple[str, Constraint], ...]
 
 
 class BaselineFacts(TypedDict, total=False):
@@ -32,6 +41,7 @@ class BaselineFacts(TypedDict, total=False):
     spread: np.ndarray
     rough: np.ndarray
     knots: np.ndarray
+    declared: Declared
 
 
 class Rates(NamedTuple):

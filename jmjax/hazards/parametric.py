@@ -13,7 +13,7 @@ from jax import Array
 
 from jmjax.data.outcomes import Episodes
 from jmjax.errors import ModelError
-from jmjax.hazards.base import BaselineFacts, Hazard, Rates
+from jmjax.hazards.base import BaselineFacts, Declared, Hazard, Rates
 from jmjax.numerics import quadrature
 from jmjax.numerics.arrays import Numbers
 from jmjax.numerics.compiling import numerical
@@ -22,11 +22,12 @@ from jmjax.parts import tried
 
 Shapes = Mapping[str, Numbers]
 NODES = 40  # for an integral that is not given in closed form
-ROUGHLY = 0.05  # beyond the quadrature's error, even for a curve with a kink
+# A given integral must have the right slope closely, and the right value to within the error of
+# the quadrature on a curve with a kink.
+CLOSELY = 1e-6
+ROUGHLY = 0.05
+TRIAL_STEP = 0.3  # in units of theta
 CROWDING = 4  # nodes go as this power, since a hazard may be infinite at time 0
-
-# Under jit only the shapes' names and ranges are needed, and those follow from any facts.
-ANY_FACTS: BaselineFacts = {"centre": np.ones(()), "spread": np.ones(())}
 
 
 class CurveCoefficients(NamedTuple):
@@ -104,7 +105,8 @@ class Parametric(Hazard):
         if len({*names, "rate"}) <= len(names):
             raise ModelError(f"{self} needs distinct shapes, apart from the rate: {names}.")
         starts = {shape.name: np.asarray(shape.start, float) for shape in self.shapes(facts)}
-        self._check_curve(starts, self.features(facts, np.quantile(times, [0.1, 0.5, 1])))
+        facts["declared"] = Declared(tuple((x.name, x.constraint) for x in self.shapes(facts)))
+        self._check_integral(facts, self.features(facts, np.quantile(times, [0.1, 0.5, 1])))
 
         ends = self.features(facts, np.stack([episodes.start, episodes.stop]))
         integral = jnp.vectorize(functools.partial(self.integral, starts))
@@ -116,19 +118,31 @@ class Parametric(Hazard):
         facts["rough"] = np.array([level])
         return facts
 
-    def _check_curve(self, shapes: Shapes, times: np.ndarray) -> None:
+    def _check_integral(self, facts: BaselineFacts, times: np.ndarray) -> None:
         """A slip in `integral` would give a wrong fit that looks right."""
+        if type(self).integral is Parametric.integral:
+            return
+        # A slip may vanish at the start, as a missing factor does where a shape is 1.
+        segments = [declared(shape.name, shape) for shape in self.shapes(facts)]
+        steps = TRIAL_STEP * np.sin(np.arange(len(times) * len(segments)) + 1.0)
+        shapes = {
+            x.name: constrained(x.constraint, x.offset + x.matrix.item() * own)
+            for x, own in zip(segments, steps.reshape(-1, len(times)), strict=True)
+        }
 
-        def both(time: Array) -> tuple[Array, Array]:
-            return self.integral(shapes, time), Parametric.integral(self, shapes, time)
+        def ratios(own: Shapes, time: Array) -> tuple[Array, Array]:
+            given, slope = jax.value_and_grad(self.integral, argnums=1)(own, time)
+            by_quadrature = Parametric.integral(self, own, time)
+            return given / by_quadrature, slope / jnp.exp(self.log_curve(own, time))
 
-        given, by_quadrature = tried(self, lambda: jax.vmap(both)(jnp.asarray(times)))
-        is_wrong = np.abs(given - by_quadrature) > ROUGHLY * by_quadrature
+        of_value, of_slope = tried(self, lambda: jax.vmap(ratios)(shapes, jnp.asarray(times)))
+        is_wrong = (abs(of_value - 1) > ROUGHLY) | (abs(of_slope - 1) > CLOSELY)
         if is_wrong.any():
             first = is_wrong.argmax()
             raise ModelError(
                 f"{type(self).__name__}.integral is not the integral of exp(log_curve) from 0. At "
-                f"{times[first]:g} it gives {given[first]:g}, and not {by_quadrature[first]:g}."
+                f"{times[first]:g}, it is {of_value[first]:.6g} times that, and its slope is "
+                f"{of_slope[first]:.6g} times the curve."
             )
 
     def features(self, facts: BaselineFacts, times: np.ndarray) -> np.ndarray:
@@ -147,8 +161,8 @@ class Parametric(Hazard):
         return Segment("baseline", np.diag(steps), starts)
 
     def coefficients(self, facts: BaselineFacts, working: Array) -> CurveCoefficients:
-        declarations = enumerate(self.shapes(ANY_FACTS), start=1)
-        shapes = {x.name: constrained(x.constraint, working[row]) for row, x in declarations}
+        declarations = enumerate(facts["declared"].constraints, start=1)
+        shapes = {name: constrained(kind, working[row]) for row, (name, kind) in declarations}
         log_rate = working[0] - self._at_centre(facts, shapes, n_classes=working.shape[1])
         return CurveCoefficients(log_rate, shapes)
 

@@ -1,6 +1,5 @@
 """What a link must provide. To write one, see `Parametric`, which supplies most of it."""
 
-import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, NotRequired, Self, TypedDict
@@ -9,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jmjax.numerics.arrays import Numbers, PyTree
+from jmjax.numerics.roots import FARTHEST
 from jmjax.parameters import Constraint, Parameter
 from jmjax.parts import Part
 
@@ -20,6 +20,7 @@ class LinkFacts(TypedDict):
     spread: np.ndarray
     knots: NotRequired[np.ndarray]
     at_centre: NotRequired[np.ndarray]
+    open_bounds: NotRequired[np.ndarray]  # those of the two at which the link is not finite
 
 
 class LinkValues(NamedTuple):
@@ -63,13 +64,17 @@ class Link(Part, ABC):
         """The lowest and the highest score allowed."""
         return self.stated_bounds()
 
+    def is_beyond_reach(self, facts: LinkFacts, scores: Numbers) -> Numbers:
+        """Whether `inverse` gave up, as it does for latent values past the curve's asymptote."""
+        return abs(scores - facts["centre"]) > FARTHEST * facts["spread"]
+
     @abstractmethod
     def features(self, facts: LinkFacts, scores: np.ndarray) -> PyTree:
         """What `transform` needs of the scores, ``[..., score]``. Zeros must be harmless."""
 
     def structure(self) -> Self:
         """The link without whatever only `learn` uses, so that more models share compiled code."""
-        return copy.copy(self)
+        return self
 
     # Its equations
 

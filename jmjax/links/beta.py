@@ -50,8 +50,8 @@ class Beta(Parametric):
 
     # The rest is what `Parametric` would supply, in closed form.
 
-    def _check_curve(self, facts: LinkFacts, scores: np.ndarray) -> None:
-        """It starts as a straight line."""
+    def _after_trial(self, facts: LinkFacts, scores: np.ndarray) -> LinkFacts:
+        return facts  # it starts as a straight line
 
     def slope(self, shapes: Shapes, score: Array) -> Array:
         a, b, unit = shapes["a"], shapes["b"], self._unit(score)

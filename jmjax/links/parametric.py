@@ -82,33 +82,35 @@ class Parametric(Link):
             raise ModelError(
                 f"{self} needs distinct shapes, apart from location and scale: {names}."
             )
-        self._check_curve(facts, np.unique(scores.clip(*self.stated_bounds())))
-        return facts
+        return self._after_trial(facts, scores)
 
-    def _check_curve(self, facts: LinkFacts, scores: np.ndarray) -> None:
+    def _after_trial(self, facts: LinkFacts, scores: np.ndarray) -> LinkFacts:
+        """Try the curve where its shapes start: at the scores, at its bounds, and far out."""
         starts = {shape.name: np.asarray(shape.start, float) for shape in self.shapes(facts)}
+        low, high = self.stated_bounds()
+        inside = np.unique(scores[(low < scores) & (scores < high)])
+        ends = facts["centre"] + facts["spread"] * np.array([-FAR, FAR])
+        ends = np.where(np.isfinite([low, high]), [low, high], ends)
+        points = np.r_[ends, inside]
 
         def at(score: Array) -> tuple[Array, Array]:
             return self.curve(starts, score), self.slope(starts, score)
 
-        low, high = self.stated_bounds()
-        far = facts["centre"] + facts["spread"] * np.array([-FAR, FAR])
-        far = far[(low < far) & (far < high)]
-        both = tried(
-            self, lambda: (jax.vmap(at)(jnp.asarray(scores)), jax.vmap(at)(jnp.array(far)))
-        )
-        (levels, slopes), (far_levels, _) = both
+        levels, slopes = tried(self, lambda: jax.vmap(at)(jnp.asarray(points)))
         is_wrong = ~(np.isfinite(levels) & np.isfinite(slopes) & (slopes > 0))
-        if is_wrong.any():
+        if is_wrong[2:].any():
             raise ModelError(
-                f"The curve of {type(self).__name__} must be finite and increasing. Where its "
-                f"shapes start, it is not at the scores {first_few(scores[is_wrong])}."
+                f"The curve of {self} must be finite and increasing. Where its shapes start, it "
+                f"is not at the scores {first_few(inside[is_wrong[2:]])}."
             )
-        if np.isnan(far_levels).any():
+        is_undefined = np.isnan(levels[:2]) & np.isinf([low, high])
+        if is_undefined.any():
             raise ModelError(
-                f"The curve of {type(self).__name__} has no value at a score of "
-                f"{far[np.isnan(far_levels)][0]:.3g}. Give its range in `stated_bounds`."
+                f"The curve of {self} has no value at a score of {ends[is_undefined][0]:.3g}. "
+                "Give its range in `stated_bounds`."
             )
+        facts["open_bounds"] = np.where(is_wrong[:2], [low, high], np.nan)
+        return facts
 
     def features(self, facts: LinkFacts, scores: np.ndarray) -> CurveScore:
         return CurveScore(Tabulated(scores - facts["centre"]), Shared(float(facts["centre"])))

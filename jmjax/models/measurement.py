@@ -127,6 +127,15 @@ class Measurement:
                 f"range of {low:g} to {high:g}",
                 "Make codes such as -99 missing, or widen the range.",
             )
+            open_bounds = self.facts[name].get("open_bounds", np.zeros(0))
+            on_bound = (scores.marker == marker) & np.isin(scores.value, open_bounds)
+            refuse(
+                on_bound,
+                ids[scores.subject],
+                f"Column {name!r} has {first_few(scores.value[on_bound])}, a bound of its link at "
+                "which the curve or its slope is not finite",
+                "Give the link a margin beyond the scores.",
+            )
 
     def bounds(self, name: str) -> tuple[float, float]:
         """A marker's lowest and highest score."""

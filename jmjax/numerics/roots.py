@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 HALVINGS = 44
 TABLE_POINTS = 2048  # on each side of 0
 REACH = 24.0  # whose sinh is 1e10 times the usual size
+FARTHEST = 1e9  # times the usual size: a root beyond this may be the table's end
 
 
 def bisect(

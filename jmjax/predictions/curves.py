@@ -14,7 +14,7 @@ from jmjax.engine.blocks import Rows, Visits, by_row
 from jmjax.engine.expected_scores import expected_scores, score_rule
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
-from jmjax.errors import DataError, ModelError
+from jmjax.errors import DataError, ModelError, warn
 from jmjax.models.mixture import Mixture
 from jmjax.models.rows import history_rows, profile_rows, target_visits
 from jmjax.predictions import extrapolation, inputs, new_subjects
@@ -214,7 +214,15 @@ def scores_of(
     rules = tuple(score_rule(link, measurement.facts[x]) for x, link in measurement.links.items())
     low, high = np.transpose([measurement.bounds(name) for name in measurement.links])[:, marker]
     rows, bounds = rows.having(shared=rules), Bounds(low, high)
-    return evaluate(fit, quantity, rows, options, bounds, by_visit=by_visit, finer=finer)
+    means = evaluate(fit, quantity, rows, options, bounds, by_visit=by_visit, finer=finer)
+    has_open_end = np.isinf(low) | np.isinf(high)
+    if fit.converged and np.isnan(means.value[:, has_open_end]).any():
+        warn(
+            "Some mean scores are blank: the link's curve levels off, and no finite score has "
+            "the latent values beyond it. Give the link both its `stated_bounds`.",
+            stacklevel=4,
+        )
+    return means
 
 
 def _averaged(engine: Engine) -> Array:
@@ -226,13 +234,12 @@ def _averaged(engine: Engine) -> Array:
         components = engine.at_changepoint(target.log_changepoint)
     visits = target.visits or engine.block.visits
     assert visits is not None
-    each = expected_scores(engine, components.position, visits, engine.block.shared)
-    return components.mean(each)[:, 0]
+    return expected_scores(engine, components, visits, engine.block.shared)[:, 0]
 
 
 def _each_class(engine: Engine) -> Array:
     visits = engine.block.asked.visits
-    return expected_scores(engine, engine.prior().position, visits, engine.block.shared)
+    return expected_scores(engine, engine.prior(), visits, engine.block.shared, by_class=True)
 
 
 AVERAGED = Quantity(_averaged)

@@ -122,7 +122,13 @@ class Drawer:
             errors = arrays["noise"][marker] * self.random.normal(size=len(time))
             latent = mean + (loadings * effects).sum(0) + errors
             values = measurement.map.values(arrays, marker)
-            scores[name] = np.asarray(link.inverse(measurement.facts[name], values, latent))
+            facts = measurement.facts[name]
+            scores[name] = np.asarray(link.inverse(facts, values, latent))
+            if not link.is_straight and link.is_beyond_reach(facts, scores[name]).any():
+                raise ModelError(
+                    f"The link of {name} levels off, and no finite score has some of the latent "
+                    "values that were drawn. Give the link both its `stated_bounds`."
+                )
         return scores
 
     def _evaluate(self, function: Callable[[Engine], PyTree], rows: Data) -> PyTree:
