@@ -1,5 +1,6 @@
 """What links and baselines share, and users' own need: fixed settings, and a trial run."""
 
+import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import FrozenInstanceError
@@ -25,6 +26,12 @@ class _Sealing(ABCMeta):
                     vars(part).setdefault(name, value)
         vars(part)["_is_sealed"] = True
         return part
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """That of ``__init__``, which `__call__` would hide from `help` and analysis files."""
+        signature = inspect.signature(inspect.getattr_static(cls, "__init__"))
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
 class Part(metaclass=_Sealing):

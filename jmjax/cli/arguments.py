@@ -9,6 +9,7 @@ from typing import Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jmjax.errors import InputError, ModelError, suggestion
 
@@ -134,7 +135,9 @@ def _resolved(annotation: object, function: Callable[..., object]) -> object:
 
 def _alternatives(annotation: object) -> Iterator[object]:
     """The members of a union, one by one: msgspec takes no union of two kinds of list or text."""
-    if hasattr(annotation, "__value__"):  # an alias made by the `type` statement
+    if annotation is ArrayLike:  # in newer NumPy, its own members are type variables
+        yield from (list, float, str)
+    elif hasattr(annotation, "__value__"):  # an alias made by the `type` statement
         yield from _alternatives(annotation.__value__)
     elif get_origin(annotation) in (Union, types.UnionType):
         for member in get_args(annotation):

@@ -151,7 +151,8 @@ def _days(days: np.ndarray) -> np.ndarray:
 def _months(months: np.ndarray) -> np.ndarray:
     """The start of each month counted from 1960."""
     whole = np.floor(months).clip(-_FARTHEST_MONTH, _FARTHEST_MONTH).astype(np.int64)
-    return (np.datetime64("1960-01") + whole).astype("datetime64[s]").astype(float)
+    starts = np.datetime64("1960-01") + whole.astype("timedelta64[M]")
+    return starts.astype("datetime64[s]").astype(float)
 
 
 def _weeks(weeks: np.ndarray) -> np.ndarray:

@@ -66,8 +66,9 @@ def test_the_diagnostics_are_arvizs(correlation):
     ours = diagnostics(draws[..., None])
     data = xarray.Dataset({"x": (("chain", "draw"), draws)})
     assert ours["r_hat"][0] == pytest.approx(float(arviz.rhat(data)["x"]), abs=1e-10)
-    for kind in ("bulk", "tail"):
-        expected = float(arviz.ess(data, method=kind)["x"])
+    # The tails are those beyond 5% and 95%, which are not ArviZ's default from version 1.
+    for kind, options in (("bulk", {}), ("tail", {"prob": (0.05, 0.95)})):
+        expected = float(arviz.ess(data, method=kind, **options)["x"])
         assert ours[f"ess_{kind}"][0] == pytest.approx(expected, rel=0.02)
 
 
