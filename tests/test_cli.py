@@ -326,3 +326,23 @@ run()
     done = subprocess.run([sys.executable, "-c", program, "fit", "analysis.toml"], stderr=-1)
     assert (done.returncode, done.stderr) == (130, b"")
     assert len(list(folder.iterdir())) == 2
+
+
+def test_so_does_one_that_lands_in_a_garbage_collection(folder):
+    program = """
+import gc
+from jmjax.cli import commands
+
+def interrupt(phase, details):
+    raise KeyboardInterrupt
+
+def main():
+    gc.callbacks.append(interrupt)
+    gc.collect()
+    return 0
+
+commands.main = main
+commands.run()
+"""
+    done = subprocess.run([sys.executable, "-c", program], stderr=-1)
+    assert (done.returncode, done.stderr) == (130, b"")

@@ -29,13 +29,25 @@ INTERRUPTED = 130
 
 def run() -> NoReturn:
     """The program: `main`, and then the exit."""
+    sys.unraisablehook = _exit_if_interrupted
     status = main()
-    if status != INTERRUPTED:
-        sys.exit(status)
-    # XLA may still be compiling on its own threads, which crash if Python is taken from under them.
+    if status == INTERRUPTED:
+        _exit_at_once()
+    sys.exit(status)
+
+
+def _exit_if_interrupted(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python ignores a Ctrl-C that lands in a callback, as in JAX's on each garbage collection."""
+    if ignored.exc_type is KeyboardInterrupt:
+        _exit_at_once()
+    sys.__unraisablehook__(ignored)
+
+
+def _exit_at_once() -> NoReturn:
+    """XLA may still be compiling on its own threads, which crash if Python is taken from them."""
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(status)
+    os._exit(INTERRUPTED)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
