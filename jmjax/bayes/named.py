@@ -11,7 +11,7 @@ import numpy as np
 from jmjax.engine.compiling import compiled
 from jmjax.models.mixture import Mixture
 from jmjax.models.parameter_map import ModelMap
-from jmjax.numerics.arrays import Numbers
+from jmjax.numerics.arrays import Numbers, even_batches
 
 Values = TypeVar("Values", np.ndarray, jax.Array)
 
@@ -133,8 +133,7 @@ def natural_draws(mixture: Mixture, theta: np.ndarray) -> np.ndarray:
 def in_batches(function: Callable[..., jax.Array], *arrays: np.ndarray) -> np.ndarray:
     """A function of the arrays' rows, in batches of one size so that it is compiled once."""
     count = len(arrays[0])
-    padding = -count % BATCH  # filled with the last row
-    batches = np.arange(count + padding).clip(max=count - 1).reshape(-1, BATCH)
+    batches = even_batches(count, BATCH)
     results = [function(*(array[rows] for array in arrays)) for rows in batches]
     return np.concatenate(results)[:count]
 

@@ -101,11 +101,12 @@ class Parametric(Hazard):
         times = episodes.stop[episodes.happened]
         spread = times.std() or times.mean()
         facts: BaselineFacts = {"centre": np.asarray(times.mean()), "spread": np.asarray(spread)}
-        names = [shape.name for shape in self.shapes(facts)]
+        shapes = self.shapes(facts)
+        names = [shape.name for shape in shapes]
         if len({*names, "rate"}) <= len(names):
             raise ModelError(f"{self} needs distinct shapes, apart from the rate: {names}.")
-        starts = {shape.name: np.asarray(shape.start, float) for shape in self.shapes(facts)}
-        facts["declared"] = Declared(tuple((x.name, x.constraint) for x in self.shapes(facts)))
+        starts = {shape.name: np.asarray(shape.start, float) for shape in shapes}
+        facts["declared"] = Declared(tuple((shape.name, shape.constraint) for shape in shapes))
         self._check_integral(facts, self.features(facts, np.quantile(times, [0.1, 0.5, 1])))
 
         ends = self.features(facts, np.stack([episodes.start, episodes.stop]))

@@ -1,7 +1,7 @@
 """Baselines that are a weighted sum of M-splines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -72,7 +72,7 @@ class Splines(Hazard):
         return self.basis(facts["knots"], times)
 
     def structure(self) -> Self:
-        return replace(super().structure(), knots=2)
+        return super().structure().changed(knots=2)
 
     def baseline(self, coefficients: Array, time: SplineTime) -> Rates:
         return Rates(coefficients @ time.areas, log_of_nonnegative(coefficients @ time.heights))

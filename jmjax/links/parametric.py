@@ -13,7 +13,7 @@ from jax import Array
 
 from jmjax.errors import ModelError, first_few
 from jmjax.links.base import Link, LinkFacts, LinkValues
-from jmjax.numerics.arrays import Numbers, PyTree, Shared, Tabulated
+from jmjax.numerics.arrays import Numbers, PyTree, Shared, Tabulated, even_batches
 from jmjax.numerics.roots import inverse_of
 from jmjax.numerics.special import log_of_nonnegative
 from jmjax.parameters import Constraint, Parameter
@@ -134,7 +134,7 @@ class Parametric(Link):
         if isinstance(basis, Array):
             return scores_at(basis)
         # Simulated cohorts come in every size, and one compiled shape must serve them all.
-        chunks = np.resize(basis, (basis.size // CHUNK + 1, CHUNK))
+        chunks = basis.ravel()[even_batches(basis.size, CHUNK)]
         scores = np.concatenate([scores_at(chunk) for chunk in chunks])
         return scores[: basis.size].reshape(basis.shape)
 

@@ -22,3 +22,9 @@ class Shared:
     """One number among values by visit, which holds for every visit."""
 
     value: float
+
+
+def even_batches(count: int, size: int) -> np.ndarray:
+    """``[batch, size]`` rows, padded with the last, so that one compiled shape serves all."""
+    padding = -count % size
+    return np.arange(count + padding).clip(max=count - 1).reshape(-1, size)

@@ -19,7 +19,7 @@ from jmjax.errors import ModelError
 from jmjax.models import paths
 from jmjax.models.mixture import Mixture
 from jmjax.models.rows import path_set, target_visits
-from jmjax.numerics.arrays import Numbers, PyTree
+from jmjax.numerics.arrays import Numbers, PyTree, even_batches
 from jmjax.numerics.roots import bisect
 
 CHUNK = 1024  # subjects in one compiled call
@@ -134,7 +134,7 @@ class Drawer:
     def _evaluate(self, function: Callable[[Engine], PyTree], rows: Data) -> PyTree:
         """A function of the engine on any number of rows, in blocks of one shape."""
         n_rows = jax.tree.leaves(rows)[0].shape[-1]
-        places = np.arange(n_rows + -n_rows % CHUNK).clip(max=n_rows - 1).reshape(-1, CHUNK)
+        places = even_batches(n_rows, CHUNK)
         model = (self.mixture.structure, self.mixture.parameter_map, self.theta)
         pieces = jax.device_get([at_theta(function, *model, take(rows, own)) for own in places])
         return jax.tree.map(lambda *parts: np.concatenate(parts, -1)[..., :n_rows], *pieces)
