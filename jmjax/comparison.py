@@ -2,35 +2,83 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from jmjax.bayes.loo import compare_posteriors
 from jmjax.bayes.posterior import Posterior
 from jmjax.data.cohort import Cohort
+from jmjax.errors import InputError, warn
+from jmjax.fitting.common_scale import markers_to_recast, recast
+from jmjax.fitting.search import Search
+from jmjax.log_likelihood import Likelihood
+from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
-from jmjax.results.comparison import Name, check_comparable, compare_fits
+from jmjax.results.comparison import Name, check_comparable, cohort_of, compare_fits
 from jmjax.results.fit import Fit
 
 
+@numerical
 def compare(results: Mapping[Name, Result], cohort: Cohort | None = None) -> pd.DataFrame:
     """A table of criteria for models of the same scores and events, of either family.
+
+    Where the models give discrete scores different links, the criteria use the probability of the
+    scores: a continuous link is taken as `Rounded`, at its own estimates. Where one model censors
+    scores that are otherwise continuous, all do.
 
     Parameters
     ----------
     results
         Fits by name, or posteriors by name.
     cohort
-        The data of loaded posteriors, unless another of the results holds them.
+        The data of loaded results, unless another of the results holds them. Fits need it only if
+        their links differ.
 
     Returns
     -------
     pandas.DataFrame
-        Fits get their log-likelihood, AIC and BIC, in the order given. With sampling weights the
-        criteria count ``effective_parameters``. Posteriors are ranked by ``elpd_loo``, the
-        expected log predictive density of a subject left out; ``unreliable`` counts the subjects
-        whose Pareto k is over 0.7.
+        Fits get their log-likelihood, AIC and BIC, in the order given. If their links differ, the
+        criteria are those of a further column, ``discrete_loglik``. With sampling weights they
+        count ``effective_parameters``. Posteriors are ranked by ``elpd_loo``, the expected log
+        predictive density of a subject left out; ``unreliable`` counts the subjects whose Pareto
+        k is over 0.7.
     """
     check_comparable(results)
     fits = {name: result for name, result in results.items() if isinstance(result, Fit)}
     posteriors = {name: result for name, result in results.items() if isinstance(result, Posterior)}
-    return compare_fits(fits) if fits else compare_posteriors(posteriors, cohort)
+    if posteriors:
+        return compare_posteriors(posteriors, cohort, _on_common_scale(results, cohort))
+
+    try:
+        likelihoods = _on_common_scale(results, cohort)
+    except InputError as error:
+        warn(f"The criteria are blank. {error}", stacklevel=3)
+        return compare_fits(fits, dict.fromkeys(fits, np.nan))
+    if not likelihoods:
+        return compare_fits(fits)
+    logliks = {name: fit.loglik for name, fit in fits.items()}
+    for name, likelihood in likelihoods.items():
+        logliks[name] = likelihood.values(fits[name].theta) @ likelihood.weights
+    return compare_fits(fits, logliks)
+
+
+def _on_common_scale(
+    results: Mapping[Name, Result], given: Cohort | None
+) -> dict[Name, Likelihood]:
+    """The likelihoods to compare, of those results whose own will not do."""
+    each = markers_to_recast([result.mixture for result in results.values()])
+    likelihoods = {}
+    for (name, result), markers in zip(results.items(), each, strict=True):
+        if not markers:
+            continue
+        try:
+            cohort = cohort_of(name, results, given)
+            mixture = recast(result.mixture, markers, cohort)
+        except InputError as error:
+            raise type(error)(
+                f"Links that differ are compared on the scores' probabilities. {error}"
+            ) from None
+        if mixture is not result.mixture:
+            theta = result.theta if isinstance(result, Fit) else mixture.pack(dict(result.params))
+            likelihoods[name], _ = Search(mixture, cohort).accurate_at(theta)
+    return likelihoods

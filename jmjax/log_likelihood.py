@@ -212,7 +212,7 @@ class Likelihood:
         placed = self._placed
         evaluate = functools.partial(
             derivatives.derivatives,
-            self.mixture.structure,
+            self.mixture.structure.for_any_level(),
             placed.parameter_map,
             placed.rounds,
             order,
@@ -297,13 +297,15 @@ class Likelihood:
 
     @numerical
     def _by_subject(self, function: BySubject, theta: ArrayLike) -> np.ndarray:
-        model = (self.mixture.structure, self._placed.parameter_map)
+        model = (self.mixture.structure.for_any_level(), self._placed.parameter_map)
         by_place = derivatives.by_subject(function, *model, self._placed.rounds, self._plain(theta))
         return by_place[self._order]
 
     @functools.cached_property
     def _traced_buckets(self) -> list[Bucket]:
-        slots = devices.block_slots(self.mixture.traced_slots, len(self.ids))
+        slots = devices.block_slots(
+            self.mixture.slots_for_all_nodes(self.mixture.traced_slots), len(self.ids)
+        )
         return blocks.cut(cohort_rows(self.mixture, self._cohort), slots)
 
     def _weigh(self, weights: np.ndarray) -> None:

@@ -114,12 +114,11 @@ def with_more_draws(posterior: Run, labels: Labels, target: Target, count: int, 
 
 def _quadrature_error(likelihood: Likelihood, cohort: Cohort, draws: np.ndarray) -> float:
     """The most that a finer rule changes the log-likelihood, at some of the draws."""
-    mixture = likelihood.mixture
-    if not mixture.refinable:
-        return 0.0
-    finer = Likelihood(mixture.changed(refinement=mixture.refinement + 1), cohort)
     step = max(1, draws.shape[1] // QUADRATURE_CHECKS)
     spaced = draws[:, ::step].reshape(-1, draws.shape[2])
-    by_subject = (finer.values(theta) - likelihood.values(theta) for theta in spaced)
-    totals = [changes @ finer.weights for changes in by_subject]
-    return float(max(0.0, *np.abs(totals)))
+    errors = np.zeros(len(spaced))
+    for fineness in likelihood.mixture.finer():
+        finer = Likelihood(likelihood.mixture.at(fineness), cohort)
+        by_subject = (finer.values(theta) - likelihood.values(theta) for theta in spaced)
+        errors += [abs(changes @ finer.weights) for changes in by_subject]
+    return float(max(0.0, *errors))

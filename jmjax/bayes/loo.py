@@ -10,7 +10,9 @@ import pandas as pd
 from jmjax.bayes.posterior import Posterior, require_arviz
 from jmjax.data.cohort import Cohort
 from jmjax.data.tables import places_of_ids
-from jmjax.errors import DataError, ModelError
+from jmjax.errors import ModelError
+from jmjax.log_likelihood import Likelihood
+from jmjax.results.comparison import cohort_of
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -36,15 +38,22 @@ class _Smoothed(NamedTuple):
     pareto_k: np.ndarray
 
 
-def compare_posteriors(posteriors: Mapping[Name, Posterior], cohort: Cohort | None) -> pd.DataFrame:
-    """Pareto-smoothed importance sampling over subjects, best model first. See `jm.compare`."""
+def compare_posteriors(
+    posteriors: Mapping[Name, Posterior],
+    cohort: Cohort | None,
+    judged_by: Mapping[Name, Likelihood],
+) -> pd.DataFrame:
+    """Pareto-smoothed importance sampling over subjects, best model first. See `jm.compare`.
+
+    A posterior is judged by its own likelihood, unless `judged_by` has another for it.
+    """
     if not all(posterior.statistics for posterior in posteriors.values()):
         raise ModelError("Leaving one subject out needs posteriors, not draws from the prior.")
     if any(len(posterior.draws) < FEWEST_DRAWS for posterior in posteriors.values()):
         raise ModelError(
             f"Leaving one subject out needs {FEWEST_DRAWS} or more draws. Extend them."
         )
-    cohorts = {name: _cohort_of(name, posteriors, cohort) for name in posteriors}
+    cohorts = {name: cohort_of(name, posteriors, cohort) for name in posteriors}
     first = next(iter(cohorts.values()))
     places = {name: places_of_ids(first.ids, own.ids) for name, own in cohorts.items()}
     if any((own < 0).any() for own in places.values()):
@@ -55,7 +64,7 @@ def compare_posteriors(posteriors: Mapping[Name, Posterior], cohort: Cohort | No
     elpd = {}
     rows = {}
     for name, posterior in posteriors.items():
-        left_out = _leave_each_out(posterior, cohorts[name])
+        left_out = _leave_each_out(posterior, cohorts[name], judged_by.get(name))
         elpd[name] = left_out.elpd[places[name]]
         is_unreliable = left_out.pareto_k[places[name]] > UNRELIABLE_K
         rows[name] = {
@@ -72,31 +81,15 @@ def compare_posteriors(posteriors: Mapping[Name, Posterior], cohort: Cohort | No
     return table.rename_axis("model")
 
 
-def _cohort_of(name: Name, posteriors: Mapping[Name, Posterior], given: Cohort | None) -> Cohort:
-    """A posterior's data: its own or, once loaded, whichever cohort at hand it was fitted to."""
-    posterior = posteriors[name]
-    if posterior.cohort is not None:
-        return posterior.training_cohort()
-    for cohort in (given, *(other.cohort for other in posteriors.values())):
-        if cohort is not None and posterior.was_fitted_to(cohort):
-            return posterior.training_cohort(cohort)
-    if given is not None:
-        raise DataError(
-            f"This is not the cohort that {name!r} was fitted to: its scores, events, covariates "
-            "or weights differ. Pass one that has the columns of every model."
-        )
-    raise DataError(
-        f"{name!r} was loaded, so it holds no subjects' data. Pass the cohort that it was fitted "
-        "to: jm.compare(results, cohort)."
-    )
-
-
-def _leave_each_out(posterior: Posterior, cohort: Cohort) -> _LeftOut:
+def _leave_each_out(posterior: Posterior, cohort: Cohort, judge: Likelihood | None) -> _LeftOut:
     from scipy.special import logsumexp
 
     require_arviz()
     loglik = posterior.pointwise_loglik(cohort).reshape(-1, len(cohort)).T
     n_draws = loglik.shape[1]
+    judged = loglik
+    if judge is not None:
+        judged = np.apply_along_axis(judge.values, 2, posterior.chain_draws).reshape(n_draws, -1).T
     efficiency = np.fmin(posterior.diagnostics["ess_bulk"].mean() / n_draws, 1.0)
     # A subject takes their whole sampling weight with them, but only one of a count.
     removed = cohort.likelihood_weights
@@ -104,13 +97,13 @@ def _leave_each_out(posterior: Posterior, cohort: Cohort) -> _LeftOut:
         removed = removed.clip(max=1)
 
     # A subject with no score and no event has the same likelihood at every draw, and no tail.
-    result = _LeftOut(loglik[:, 0].copy(), loglik[:, 0].copy(), np.zeros(len(cohort)))
+    result = _LeftOut(judged[:, 0].copy(), judged[:, 0].copy(), np.zeros(len(cohort)))
     varying = np.flatnonzero(removed * np.ptp(loglik, axis=1) > CONSTANT)
     for first in range(0, len(varying), SUBJECTS_AT_A_TIME):
         own = varying[first : first + SUBJECTS_AT_A_TIME]
         smoothed = _smoothed(-removed[own, None] * loglik[own], efficiency)
-        result.elpd[own] = logsumexp(smoothed.log_weights + loglik[own], axis=1)
-        result.within_sample[own] = logsumexp(loglik[own], axis=1) - np.log(n_draws)
+        result.elpd[own] = logsumexp(smoothed.log_weights + judged[own], axis=1)
+        result.within_sample[own] = logsumexp(judged[own], axis=1) - np.log(n_draws)
         result.pareto_k[own] = smoothed.pareto_k
     return result
 

@@ -81,7 +81,12 @@ def sample(
     has_same_data = init is not None and init.was_fitted_to(cohort)
     if init is not None and has_same_data:
         cohort = init.training_cohort(cohort)
-    if init is None or init.model != model or init.fixed or not has_same_data:
+    if (
+        init is None
+        or _written(init.model) != _written(mixture.model)
+        or init.fixed
+        or not has_same_data
+    ):
         init = estimate(mixture, cohort, init=init, seed=seed, progress=progress)
     posterior = run(
         _with_cheapest_quadrature(init, cohort),
@@ -141,10 +146,14 @@ def sample_prior(
     return replace(empty, theta_draws=theta[None])
 
 
+def _written(model: Model) -> Model:
+    return model.with_links(model.links)
+
+
 def _with_cheapest_quadrature(fit: Fit, cohort: Cohort) -> Mixture:
     """A fit may refine its quadrature for digits that no posterior shows, at twice the cost."""
-    if not fit.mixture.refinement:
+    if not any(fit.mixture.fineness):
         return fit.mixture
-    plain = Likelihood(fit.mixture.changed(refinement=0), cohort)
+    plain = Likelihood(fit.mixture.changed(refinement=0, effect_level=0), cohort)
     error = plain.values(fit.theta) @ plain.weights - fit.loglik
     return plain.mixture if abs(error) < CLOSE_ENOUGH else fit.mixture

@@ -69,7 +69,7 @@ def conditional_independence(fit: Fit, cohort: Cohort | None = None) -> pd.DataF
 def _scores(engine: Engine) -> Array:
     """``[transition, effect, subject]``."""
     components = engine.given_data()
-    effects = engine.random_effects(components.position).effects
+    effects = engine.random_effects(components.position).mean
     n_transitions = len(engine.block.events.legs)
     residuals = [engine.martingale_residual(components.position, k) for k in range(n_transitions)]
     return jnp.stack([components.mean(effects * residual)[:, 0] for residual in residuals])

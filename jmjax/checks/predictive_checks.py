@@ -16,6 +16,7 @@ from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET
 from jmjax.errors import DataError
 from jmjax.fitting.resampling import collect
 from jmjax.metrics.first_events import outcomes
+from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
 from jmjax.predictions.intervals import mixture_of, parameter_draws
 from jmjax.predictions.options import Intervals
@@ -86,7 +87,7 @@ def predictive(
     mixture = mixture_of(fit)
     cohort = fit.training_cohort(cohort).expanded()
     draws = parameter_draws(fit, Intervals.of({"draws": replicates, "seed": seed, "level": level}))
-    times = cohort.scores(list(mixture.model.links)).time
+    times = model_scores(mixture.model, cohort).time
     cuts = np.unique(np.quantile(times, [1 / 3, 2 / 3])) if len(times) else times
 
     task = functools.partial(
@@ -139,7 +140,7 @@ def _summaries(
             at_risk = cohort.events.cause == 1 if name == DEATH_AFTER_ONSET else slice(None)
             summaries[f"{name}: events"] = weights[at_risk] @ episodes.happened
 
-    scores = cohort.scores(list(mixture.model.links))
+    scores = model_scores(mixture.model, cohort)
     period = np.searchsorted(cuts, scores.time)
     for marker, name in enumerate(mixture.model.links):
         for number, label in enumerate(_period_labels(cuts)):
@@ -228,7 +229,7 @@ def _scores_before_onset(fit: Result, cohort: Cohort, by: str | None) -> pd.Data
     entry = first_events["entry"].to_numpy()
 
     markers = list(fit.mixture.model.links)
-    scores = cohort.scores(markers)
+    scores = model_scores(fit.model, cohort)
     rows = scores.time <= onset[scores.subject]
     if not rows.any():
         raise DataError("No subject has both an onset and a score before it.")

@@ -1,5 +1,6 @@
 """Reading analysis.toml. Its keys are the library's own arguments."""
 
+import functools
 import json
 import math
 import tomllib
@@ -144,15 +145,14 @@ def _check_columns_named(reading: ReadingOptions, tables: Collection[pd.DataFram
 
 def _model(section: Section) -> Model:
     parts: Section = {}
-    for name, classes in (("markers", LINKS), ("hazards", HAZARDS)):
+    for name, build in (("markers", _link), ("hazards", functools.partial(_build, HAZARDS))):
         described = section.get(name)
         if isinstance(described, dict):
             parts[name] = {
-                key: _build(classes, part, f"[model.{name}.{key}]")
-                for key, part in described.items()
+                key: build(part, f"[model.{name}.{key}]") for key, part in described.items()
             }
     if "link" in section:
-        parts["link"] = _build(LINKS, section["link"], "[model.link]")
+        parts["link"] = _link(section["link"], "[model.link]")
     if "knot" in section:
         knot = as_section(section["knot"], "[model.knot]")
         check_arguments(jm.Knot, knot, "[model.knot]")
@@ -164,6 +164,14 @@ def _model(section: Section) -> Model:
             for power, formula in trajectory.items()
         }
     return _build(MODELS, section | parts, "[model]", unchecked=parts)
+
+
+def _link(described: object, where: str) -> Link:
+    """A link, which may hold another."""
+    if not isinstance(described, dict) or "link" not in described:
+        return _build(LINKS, described, where)
+    inner = _link(described["link"], f"{where[:-1]}.link]")
+    return _build(LINKS, described | {"link": inner}, where, unchecked=["link"])
 
 
 def _fit_options(section: Section) -> Section:

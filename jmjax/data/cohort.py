@@ -287,20 +287,24 @@ class Cohort:
         """
         return Source(self.by_visit, self.ids[self.owner]).take(visits)
 
-    def scores(self, markers: Sequence[str]) -> Scores:
+    def scores(
+        self, markers: Sequence[str], levels: Mapping[str, Sequence[float | str]] | None = None
+    ) -> Scores:
         """Put the markers' scores one under another.
 
         Parameters
         ----------
         markers
             Columns of `visits`.
+        levels
+            For markers that are not amounts, their levels in order. The scores are their places.
 
         Returns
         -------
         Scores
             Every score that is not missing, by subject and then by time.
         """
-        return stack_scores(self._tables, markers, self.times, self.columns.time)
+        return stack_scores(self._tables, markers, self.times, self.columns.time, levels or {})
 
     def subset(self, subjects: ArrayLike) -> "Cohort":
         """Choose some subjects.

@@ -1,13 +1,16 @@
 """A cohort's scores, one under another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from jmjax.data.columns import numbers, refuse
+from jmjax.data.columns import Ids, distinct, meaning, numbers, quoted, refuse
 from jmjax.data.tables import Tables
 from jmjax.errors import DataError
+
+MOST_WORDS = 20  # distinct ones, in a column that looks like an ordinal score
 
 
 class Scores(NamedTuple):
@@ -24,13 +27,20 @@ class Scores(NamedTuple):
 
 
 def stack_scores(
-    tables: Tables, markers: Sequence[str], times: np.ndarray, time: str | None
+    tables: Tables,
+    markers: Sequence[str],
+    times: np.ndarray,
+    time: str | None,
+    levels: Mapping[str, Sequence[float | str]],
 ) -> Scores:
     """The markers' scores, at the visits' `times`, which came from the column `time`."""
     ids = tables.visit_ids
     values = np.empty((len(ids), len(markers)))
     for place, name in enumerate(markers):
-        values[:, place] = numbers(tables.by_visit(name), ids)
+        column = tables.by_visit(name)
+        values[:, place] = (
+            _places(column, levels[name], ids) if name in levels else _amounts(column, ids)
+        )
         if tables.find(name) not in tables.visits and not np.isnan(values[:, place]).all():
             raise DataError(f"The marker {name!r} is a column of subjects. Move it to visits.")
     visit, marker = np.nonzero(~np.isnan(values))
@@ -41,3 +51,31 @@ def stack_scores(
         f"Fill it in, or give Cohort(drop_missing=[{time!r}]).",
     )
     return Scores(visit, tables.owner[visit], times[visit], marker, values[visit, marker])
+
+
+def _amounts(column: pd.Series, ids: Ids) -> np.ndarray:
+    """Scores that are numbers. A column of nothing but a few words gets its own advice."""
+    cells = [] if column.dtype.kind in "biufmM" else distinct(column)[1]
+    if 1 < len(cells) <= MOST_WORDS and all(isinstance(meaning(cell), str) for cell in cells):
+        raise DataError(
+            f"Column {column.name!r} holds text such as {quoted(cells, np.arange(len(cells)))}, "
+            "whose order is not known. List it from the lowest in jm.links.Ordinal(levels=[...]), "
+            "or make the column an ordered categorical."
+        )
+    return numbers(column, ids)
+
+
+def _places(column: pd.Series, levels: Sequence[float | str], ids: Ids) -> np.ndarray:
+    """Each score's place among the levels, from 0."""
+    known = {meaning(level): place for place, level in enumerate(levels)}
+    codes, cells = distinct(column)
+    places = np.array([*(known.get(meaning(cell), np.nan) for cell in cells), np.nan])[codes]
+    is_unknown = np.isnan(places) & (codes >= 0)
+    refuse(
+        is_unknown,
+        ids,
+        f"Column {column.name!r} has {quoted(cells, codes[is_unknown])}, which is not among its "
+        f"levels {list(levels)}",
+        "Correct it, or make it missing.",
+    )
+    return places

@@ -19,6 +19,13 @@ class Table(NamedTuple):
     places: Numbers
 
 
+class Edge(NamedTuple):
+    """One end of each score's interval: each link's features of it, and 1 where there is one."""
+
+    features: tuple[PyTree, ...]
+    exists: Numbers
+
+
 class Visits(NamedTuple):
     """Visits, with one row for each score.
 
@@ -29,12 +36,25 @@ class Visits(NamedTuple):
     markers
         ``[marker, visit]``: 1 where the row is of that marker. A padded row is of none.
     scores
-        Each link's features of the scores. None for visits that are only predicted.
+        Each link's features of the exact scores. None for visits that are only predicted.
+    lower, upper
+        On the latent process, the ends of the other scores. None if every link is continuous.
+    times
+        With serial correlation, the time since the cohort's earliest visit.
     """
 
     designs: PyTree
     markers: Numbers
     scores: tuple[PyTree, ...] | None = None
+    lower: Edge | None = None
+    upper: Edge | None = None
+    times: Numbers | None = None
+
+    @property
+    def is_interval(self) -> Numbers:
+        """1 where a score is known only by its edges."""
+        assert self.lower is not None and self.upper is not None
+        return self.lower.exists + self.upper.exists - self.lower.exists * self.upper.exists
 
 
 class Data(NamedTuple):
@@ -59,6 +79,8 @@ class Data(NamedTuple):
         What a prediction needs of each row besides.
     shared
         What it needs that is the same for all rows.
+    intervals
+        In a block, those of the `visits` that are known only by their edges, if there are any.
     """
 
     covariates: PyTree
@@ -69,6 +91,7 @@ class Data(NamedTuple):
     jump: Numbers | None = None
     asked: PyTree = None
     shared: PyTree = None
+    intervals: Visits | None = None
 
 
 @dataclass(frozen=True)
@@ -134,16 +157,20 @@ def cut(rows: Rows, slots: int, least_visits: int = 2, multiple: int = 1) -> lis
     Each bucket's number of blocks is a `multiple` of the number given.
     """
     padded = rows.having(visits=jax.tree.map(_with_zero_visit, rows.data.visits))
-    waiting = np.argsort(-rows.count, kind="stable")
+    n_intervals = _intervals_of(padded).count
+    # Those with no interval need no nodes, which repays another shape if they are many.
+    is_apart = (n_intervals == 0) & (4 * (n_intervals == 0).sum() > len(n_intervals))
     buckets = []
-    while len(waiting):
-        counts = rows.count[waiting]
-        width = _round_up(max(counts[0], least_visits))
-        waste = width * len(counts) - 3 * np.maximum(counts, least_visits).sum()
-        n_taken = (counts * 4 > width).sum() if waste > slots else len(counts)
-        size = 2 ** max(1, int(np.log2(slots / max(width, 8))))
-        buckets.append(_gather(padded, waiting[:n_taken], width, size, multiple))
-        waiting = waiting[n_taken:]
+    for group in (np.flatnonzero(is_apart), np.flatnonzero(~is_apart)):
+        waiting = group[np.argsort(-rows.count[group], kind="stable")]
+        while len(waiting):
+            counts = rows.count[waiting]
+            width = _round_up(max(counts[0], least_visits))
+            waste = width * len(counts) - 3 * np.maximum(counts, least_visits).sum()
+            n_taken = (counts * 4 > width).sum() if waste > slots else len(counts)
+            size = 2 ** max(1, int(np.log2(slots / max(width, 8))))
+            buckets.append(_gather(padded, waiting[:n_taken], width, size, multiple))
+            waiting = waiting[n_taken:]
     return buckets
 
 
@@ -180,14 +207,35 @@ def _with_zero_visit(leaf: PyTree) -> PyTree:
     return np.concatenate([leaf, np.zeros((*leaf.shape[:-1], 1))], axis=-1)
 
 
+@dataclass(frozen=True)
+class _Ragged:
+    """A row's visits are ``visit[first : first + count]``."""
+
+    visit: np.ndarray
+    first: np.ndarray
+    count: np.ndarray
+
+
+def _intervals_of(rows: Rows) -> _Ragged:
+    visits = rows.data.visits
+    if visits is None or visits.lower is None:
+        return _Ragged(np.zeros(0, int), 0 * rows.first, 0 * rows.count)
+    visit = np.flatnonzero(visits.is_interval)
+    first = np.searchsorted(visit, rows.first)
+    return _Ragged(visit, first, np.searchsorted(visit, rows.first + rows.count) - first)
+
+
+def _places(first: np.ndarray, count: np.ndarray, width: int) -> np.ndarray:
+    """From ``[block, subject]`` runs to ``[block, visit, 1, subject]``, with -1 for padding."""
+    offsets = np.arange(width)[:, None, None]
+    return np.where(offsets < count[:, None, None], first[:, None, None] + offsets, -1)
+
+
 def _gather(rows: Rows, chosen: np.ndarray, width: int, size: int, multiple: int) -> Bucket:
     n_spare = -len(chosen) % (size * multiple)
     filled = np.pad(chosen, (0, n_spare), mode="edge").reshape(-1, size)
     n_blocks = len(filled)
-    offsets = np.arange(width)[:, None, None]
-    first = rows.first[filled][:, None, None]
-    count = rows.count[filled][:, None, None]
-    places = np.where(offsets < count, first + offsets, -1)  # [block, visit, 1, subject]
+    places = _places(rows.first[filled], rows.count[filled], width)
 
     def take(leaf: PyTree, index: np.ndarray) -> np.ndarray | Table:
         if isinstance(leaf, Shared):
@@ -203,6 +251,13 @@ def _gather(rows: Rows, chosen: np.ndarray, width: int, size: int, multiple: int
         visits=jax.tree.map(lambda leaf: take(leaf, places), rows.data.visits),
         shared=jax.tree.map(repeat, rows.data.shared),
     )
+    runs = _intervals_of(rows)
+    if most := runs.count[chosen].max():
+        own_width = min(_round_up(max(most, 2)), width)
+        own = np.append(runs.visit, -1)[_places(runs.first[filled], runs.count[filled], own_width)]
+        assert rows.data.visits is not None
+        edges = rows.data.visits._replace(scores=None)
+        blocks = blocks._replace(intervals=jax.tree.map(lambda leaf: take(leaf, own), edges))
     return Bucket(blocks, np.pad(chosen, (0, n_spare), constant_values=-1).reshape(-1, size))
 
 

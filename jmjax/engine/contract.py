@@ -1,17 +1,21 @@
 """What a model tells the engine, and the records that pass between them.
 
-A subject has a latent state: a class or a change point. Given the state, the scores are a linear
-mixed model, and are independent of the events.
+A subject has a latent state: a class or a change point. Given the state, the scores come from a
+linear mixed model, seen exactly or only between two edges, and are independent of the events.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import jax
+import numpy as np
 from jax import Array
 
 from jmjax.engine.gaussian import Variances
+from jmjax.engine.intervals import SeenEffects
+from jmjax.engine.node_sums import FixedLevel, Level
+from jmjax.engine.serial import Serial
 from jmjax.hazards.laws import Law
 from jmjax.links.base import Link, LinkValues
 from jmjax.numerics.arrays import Numbers, PyTree
@@ -111,15 +115,32 @@ class Rule:
     is_gauss_hermite: bool = False
 
 
-@jax.tree_util.register_static
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Structure:
-    """All that compiled code depends on, but for the shapes of the blocks."""
+    """All that compiled code depends on, but for the shapes of the blocks.
 
-    equations: Equations
-    links: tuple[Link, ...]
-    rule: Rule
-    layout: Layout
+    Attributes
+    ----------
+    directions
+        For each link: 1, or -1 if its marker falls as the latent process rises.
+    seen, level
+        The random effects that need nodes, and how fine the rule over them is. None if none do.
+    """
+
+    equations: Equations = field(metadata={"static": True})
+    links: tuple[Link, ...] = field(metadata={"static": True})
+    directions: tuple[int, ...] = field(metadata={"static": True})
+    rule: Rule = field(metadata={"static": True})
+    layout: Layout = field(metadata={"static": True})
+    seen: SeenEffects | None = field(metadata={"static": True})
+    level: Level | None
+
+    def for_any_level(self) -> "Structure":
+        """The same for code that JAX never differentiates in reverse, which all levels share."""
+        if not isinstance(self.level, FixedLevel):
+            return self
+        return replace(self, level=np.asarray(self.level.level))
 
 
 class Parameters(NamedTuple):
@@ -128,6 +149,7 @@ class Parameters(NamedTuple):
     own: PyTree
     links: tuple[LinkValues, ...] = ()
     variances: Variances | None = None
+    serial: Serial | None = None
 
 
 class Convention(NamedTuple):

@@ -49,6 +49,13 @@ def factor_matrix(variances: Variances) -> Array:
     return flat.reshape(size, size, -1, 1)
 
 
+def noise_power(variances: Variances, markers: Array, power: float) -> Array:
+    """A power of each row's error variance, which is 0 on padding."""
+    is_score = markers.sum(0)
+    noise = taylor.linear(variances.noise, markers) + (1 - is_score)
+    return taylor.elementwise(lambda x: x**power, noise) * is_score
+
+
 def condition(residuals: Array, random: Array, markers: Array, variances: Variances) -> Conditioned:
     """Solve the mixed model.
 

@@ -1,39 +1,31 @@
 """A model on one block of subjects. Everything that it gives is a sum over the latent state."""
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jmjax.engine import events, gaussian, latent
+from jmjax.engine import events, latent
 from jmjax.engine.blocks import Data, Visits
 from jmjax.engine.contract import Classes, Convention, LogNormalTime, Parameters, State, Structure
 from jmjax.engine.events import PathSet
 from jmjax.engine.latent import Components
 from jmjax.engine.lifting import as_operands, lift
+from jmjax.engine.scores import Effects, Process, ProcessAt, ScoreModel
 from jmjax.engine.small import joined
 from jmjax.engine.taylor import (
     COMPONENT,
     Taylor,
     elementwise,
     log_sum_exp,
-    sum_inner,
     through,
     value_of,
 )
 from jmjax.hazards.laws import Law, Scaled
 from jmjax.numerics.arrays import Numbers, PyTree
-
-
-class Process(NamedTuple):
-    """The latent process at some visits: its mean, and ``[effect, ...]`` its random design."""
-
-    mean: Array
-    random_design: Array
 
 
 class Ratio(NamedTuple):
@@ -64,7 +56,6 @@ class Engine:
         self.convention = convention
         self._equations = structure.equations
         self._own = as_operands(parameters.own)
-        self._link_values = as_operands(parameters.links)
 
     # The latent state
 
@@ -172,58 +163,25 @@ class Engine:
         rows = [jnp.broadcast_to(piece, (len(piece), *shape)) for piece in pieces]
         return Process(trajectory.mean, joined(rows))
 
-    def transform(self, marker: int, features: PyTree) -> Array:
-        """One marker's ``psi(y)``."""
-        link = self.structure.links[marker]
-        return cast(Array, lift(link.transform)(self._link_values[marker], features))
-
     @functools.cached_property
-    def transformed_scores(self) -> Array:
-        """``psi(y)`` at each visit."""
-        markers, scores = self._scored
-        each = [self.transform(marker, own) * markers[marker] for marker, own in enumerate(scores)]
-        return sum(each[1:], each[0])
+    def scores(self) -> ScoreModel:
+        """How scores follow from the latent process, and those of the block."""
+        return ScoreModel(self.structure, self.parameters, self.block)
 
     def log_score_density(self, position: Array | None) -> Array | float:
-        """``log f(Y | state)``, where ``psi(Y) ~ N(mean, Z G Z' + noise)``."""
-        visits = self.block.visits
-        if visits is None:
+        """``log f(Y | state)``."""
+        if self.block.visits is None:
             return 0.0
-        markers, scores = self._scored
-        transformed = self.transformed_scores  # outside the derivatives that `through` takes
+        of_links = self.scores.log_jacobian()  # outside the derivatives that `through` takes
+        return through(position, lambda at: self.scores.log_density(self.process_of(at))) + of_links
 
-        def log_density(position: Array | None) -> Array:
-            process = self.process(position, visits)
-            residuals = transformed - process.mean
-            return gaussian.log_density(residuals, process.random_design, markers, self.variances)
+    def random_effects(self, position: Array | None) -> Effects:
+        """The random effects, given any scores and the state."""
+        return self.scores.random_effects(self.process_of(position))
 
-        log_slopes = [
-            lift(link.log_slope)(values, own) * is_own
-            for link, values, own, is_own in zip(
-                self.structure.links, self._link_values, scores, markers, strict=True
-            )
-        ]
-        return through(position, log_density) + sum_inner(sum(log_slopes[1:], log_slopes[0]))
-
-    def random_effects(self, position: Array | None) -> gaussian.Conditioned:
-        """The random effects, given the scores and the state."""
-        assert self.block.visits is not None
-        markers, _ = self._scored
-        process = self.process(position, self.block.visits)
-        residuals = self.transformed_scores - process.mean
-        return gaussian.condition(residuals, process.random_design, markers, self.variances)
-
-    @property
-    def variances(self) -> gaussian.Variances:
-        """Those of the random effects and of the errors."""
-        assert self.parameters.variances is not None
-        return self.parameters.variances
-
-    @property
-    def _scored(self) -> tuple[Array, Sequence[PyTree]]:
-        visits = self.block.visits
-        assert visits is not None and visits.scores is not None
-        return jnp.asarray(visits.markers), visits.scores
+    def process_of(self, position: Array | None) -> ProcessAt:
+        """The latent process, as a function of any visits."""
+        return functools.partial(self.process, position)
 
     # Sums over the state
 

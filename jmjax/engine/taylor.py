@@ -12,6 +12,7 @@ inner axis holds visits or onset times; a component is a class or a change point
 are ``[row, component]``; designs and slopes are ``[row, inner, component, subject]``.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ INNER, COMPONENT = 0, 1
 
 Positions = tuple[tuple[int, ...], ...]  # [row][component] -> place among all the coefficients
 Slopes = dict[Positions, Array]
+Pullback = Callable[[Array], Array]  # from weights on a step's value to those on its operand
 Value: TypeAlias = "Taylor | Numbers | float"
 V = TypeVar("V", Array, "Taylor")
 T = TypeVar("T")
@@ -54,13 +56,14 @@ class Piece(NamedTuple):
 class Taylor:
     """A value, its slopes, and the step that made it.
 
-    ``parents`` pairs each operand with the derivative by it. ``curvature`` maps weights on the
-    value to this step's own share of the Hessian of the weighted sum.
+    ``parents`` pairs each operand with the derivative by it, or with a `Pullback` if the step is
+    not elementwise. ``curvature`` maps weights on the value to this step's own share of the
+    Hessian of the weighted sum.
     """
 
     value: Array
     slopes: Slopes
-    parents: Sequence[tuple["Taylor", Numbers | None]] = ()
+    parents: Sequence[tuple["Taylor", Numbers | Pullback | None]] = ()
     curvature: Callable[[Array], Iterable[Piece]] = lambda weights: ()
     age: int = field(default_factory=itertools.count().__next__)
 
@@ -92,6 +95,11 @@ class Taylor:
 def value_of(x: "Value | Unknown") -> Array:
     """The value alone."""
     return x.value if isinstance(x, Taylor | Unknown) else cast(Array, x)
+
+
+def held(x: "Value | Unknown") -> Array:
+    """The value alone, which JAX too takes as a constant."""
+    return jax.lax.stop_gradient(value_of(x))
 
 
 def chain(
@@ -201,21 +209,41 @@ def weighted_slopes(x: Taylor, weights: Array, axis: int) -> Slopes:
 
 def through(x: "Array | Taylor | None", function: Callable[[PyTree], Array]) -> Array:
     """``function(x)``, for a function that is elementwise in x but takes it as a plain array."""
-    if not isinstance(x, Taylor):
-        return function(x)
+    return through_each([x], lambda plain: function(plain[0]))
 
-    def parts(at: Array) -> tuple[Array, Slopes]:
+
+def through_each(operands: Sequence[PyTree], function: Callable[[PyTree], Array]) -> Array:
+    """`through`, for a function of a list. Either all in it are `Taylor`, or none is."""
+    if not isinstance(operands[0], Taylor):
+        return function(operands)
+    point = [x.value for x in operands]
+    directions = np.eye(len(point))
+    left, right = np.tril_indices(len(point))
+
+    def parts(at: list[Array]) -> tuple[Array, Slopes]:
         result = cast(Taylor, function(at))
         return result.value, result.slopes
 
-    held = function(x.value)
-    (_, (first, mixed)), (_, (second, _)) = derivative(lambda at: derivative(parts, at), x.value)
+    def along(of: Callable[[list[Array]], T], at: list[Array], direction: Numbers) -> T:
+        steps = [jnp.full_like(x, size) for x, size in zip(at, direction, strict=True)]
+        return jax.jvp(of, (at,), (steps,))[1]
+
+    def twice(one: Numbers, other: Numbers) -> Array:
+        return along(lambda at: along(parts, at, one)[0], point, other)
+
+    still = function(point)
+    firsts, mixed = jax.vmap(functools.partial(along, parts, point))(directions)
 
     def curvature(weights: Array) -> Iterable[Piece]:
-        yield from gram(x.slopes, x.slopes, weights * second)
-        yield from gram(x.slopes, mixed, weights)
+        seconds = jax.vmap(twice)(directions[left], directions[right])
+        for i, j, second in zip(left.tolist(), right.tolist(), seconds, strict=True):
+            other = operands[j].slopes if i == j else dict(operands[j].slopes)
+            yield from gram(operands[i].slopes, other, weights * second)
+        for i, x in enumerate(operands):
+            yield from gram(x.slopes, {key: slope[i] for key, slope in mixed.items()}, weights)
 
-    return cast(Array, chain(value_of(held), [(held, None), (x, first)], curvature))
+    partials = [(still, None), *zip(operands, firsts, strict=True)]
+    return cast(Array, chain(value_of(still), partials, curvature))
 
 
 def sum_to(x: Array, shape: Sequence[int]) -> Array:
@@ -340,6 +368,10 @@ def hessian(x: Array | Taylor, weights: Array, size: int) -> Scattered:
             places.append(np.broadcast_to(place, matrix.shape).ravel())
             entries.append(matrix.ravel())
         for parent, partial in step.parents:
-            share = sum_to(weights if partial is None else weights * partial, parent.value.shape)
+            if callable(partial):
+                share = partial(weights)
+            else:
+                share = weights if partial is None else weights * partial
+            share = sum_to(share, parent.value.shape)
             waiting[parent] = waiting[parent] + share if parent in waiting else share
     return Scattered.of(joined(entries), np.concatenate(places))

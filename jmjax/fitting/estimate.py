@@ -1,7 +1,9 @@
 """`jm.fit`: its options, and the result that it builds."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -12,10 +14,11 @@ from jmjax.errors import ModelError, suggestion, warn
 from jmjax.fitting.conclusion import conclude
 from jmjax.fitting.findings import Findings, Mode
 from jmjax.fitting.fixed import constraints_for
-from jmjax.fitting.search import METHODS, MOST_REFINEMENT, Search
+from jmjax.fitting.search import METHODS, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
+from jmjax.optimize.multistart import SAME_MODE
 from jmjax.optimize.objective import Criteria, Derivatives, Run
 from jmjax.results.fit import Fit
 
@@ -150,6 +153,22 @@ def estimate(
     Fit
         The estimates at the best mode found, converged or not.
     """
+    if mixture.constants.get("doubtful"):
+        again = functools.partial(
+            estimate,
+            cohort=cohort,
+            method=method,
+            starts=starts,
+            init=init,
+            fixed=fixed,
+            seed=seed,
+            errors=errors,
+            max_iterations=max_iterations,
+            executor=executor,
+            progress=progress,
+        )
+        return _in_best_directions(mixture, again)
+
     n_parameters = len(mixture.naming.names)
     fixed = _by_name(fixed, "fixed")
     mixture.naming.check(fixed)
@@ -188,6 +207,18 @@ def estimate(
         hint = " Check that the fixed values can hold together." if fixed else ""
         raise ModelError(f"No start could be evaluated: {best.failure}.{hint}")
     return conclude(search, findings, fixed=fixed, errors=errors)
+
+
+def _in_best_directions(mixture: Mixture, fit_to: Callable[[Mixture], Fit]) -> Fit:
+    """Turn each marker whose direction is in doubt, and keep it so if the likelihood rises."""
+    best = fit_to(mixture.changed(constants=mixture.constants | {"doubtful": ()}))
+    for name in mixture.constants["doubtful"]:
+        falling = set(best.model.falling or ()) ^ {name}
+        model = replace(best.model, falling=list(falling) or None)
+        turned = fit_to(mixture.changed(model=model, constants=best.mixture.constants))
+        if turned.loglik > best.loglik + SAME_MODE:
+            best = turned
+    return best
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -236,16 +267,7 @@ def _start(
 
 def _evaluate(search: Search, theta: np.ndarray) -> Mode:
     """The likelihood at one point, under a quadrature that is accurate there."""
-    refinement = 0
-    error = 0.0
-    while search.mixture.refinable:
-        check = search.check_quadrature(refinement, theta)
-        error = check.error
-        if check.is_accurate or np.isnan(error) or refinement == MOST_REFINEMENT:
-            break
-        refinement += 1
-
-    likelihood = search.likelihood(refinement)
+    likelihood, error = search.accurate_at(theta)
     loglik = likelihood.values(theta) @ likelihood.weights
     if not np.isfinite(loglik):
         raise ModelError("The log-likelihood is not finite at the fixed values.")

@@ -18,7 +18,7 @@ class Mode:
     starts
         The numbers of the starts that led here, from 0.
     quadrature_error
-        How far twice the nodes move the log-likelihood here.
+        How far the next finer rules move the log-likelihood here.
     finished
         False if the mode was too low to be worth an exact climb.
     """

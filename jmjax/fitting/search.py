@@ -10,7 +10,8 @@ import numpy as np
 from jmjax.data.cohort import Cohort
 from jmjax.fitting.findings import Findings, Mode, merged
 from jmjax.log_likelihood import Likelihood
-from jmjax.models.mixture import Mixture
+from jmjax.models.mixture import Fineness, Mixture
+from jmjax.numerics import cubature
 from jmjax.optimize.bfgs import bfgs
 from jmjax.optimize.constraints import Constraints
 from jmjax.optimize.marquardt import marquardt
@@ -21,10 +22,10 @@ from jmjax.tasks import progress_bar
 METHODS = {"auto": marquardt, "marquardt": marquardt, "bfgs": bfgs}
 RIVAL = 2.0  # modes this close to the best are reported
 
-# How far twice the nodes may move the log-likelihood. The true errors are under twice these.
+# How far the next finer rule may move the log-likelihood. The true errors are under twice these.
 TOTAL_ERROR = 0.005
 SUBJECT_ERROR = 0.001
-MOST_REFINEMENT = 3  # doublings of the nodes
+MOST_REFINEMENT = 3  # steps, of either quadrature
 
 # The scout is a cheaper likelihood, on which the starts need only tell the modes apart.
 SCOUT_SUBJECTS = 10_000  # drawn from a cohort that is over twice as large
@@ -38,7 +39,7 @@ SUBSET_ALLOWANCE = 10
 
 @dataclass(frozen=True)
 class QuadratureCheck:
-    """A quadrature against one with twice the nodes.
+    """The quadratures, each against the next finer one.
 
     Attributes
     ----------
@@ -46,10 +47,13 @@ class QuadratureCheck:
         How far the log-likelihood moves.
     is_accurate
         Whether it, and each subject's part of it, barely move.
+    refined
+        What to try next if they do: the quadratures at fault made finer, as far as they go.
     """
 
     error: float
     is_accurate: bool
+    refined: Fineness
 
 
 @dataclass
@@ -71,33 +75,36 @@ class Search:
     method: str = "auto"
     constraints: Constraints | None = None
     max_iterations: int = 300
-    _likelihoods: dict[float, Likelihood] = field(default_factory=dict)
+    _likelihoods: dict[Fineness, Likelihood] = field(default_factory=dict)
 
-    def likelihood(self, refinement: float) -> Likelihood:
+    def likelihood(self, fineness: Fineness) -> Likelihood:
         """The likelihood under one quadrature.
 
         Parameters
         ----------
-        refinement
-            How many times the usual nodes are doubled; negative for fewer.
+        fineness
+            Of the quadratures. It is negative for fewer nodes than usual.
 
         Returns
         -------
         Likelihood
             Built on first use, and then kept.
         """
-        if refinement in self._likelihoods:
-            return self._likelihoods[refinement]
+        if fineness in self._likelihoods:
+            return self._likelihoods[fineness]
 
-        mixture = self.mixture.changed(refinement=refinement)
-        earlier = next(iter(self._likelihoods.values()), None)
+        mixture = self.mixture.at(fineness)
         # Only the nodes over onset times are part of the subjects' arrays.
-        if earlier is None or mixture.illness_death:
-            likelihood = Likelihood(mixture, self.cohort)
+        alike = (
+            earlier
+            for own, earlier in self._likelihoods.items()
+            if own.refinement == fineness.refinement or not mixture.illness_death
+        )
+        if earlier := next(alike, None):
+            self._likelihoods[fineness] = earlier.with_constants(mixture)
         else:
-            likelihood = earlier.with_constants(mixture)
-        self._likelihoods[refinement] = likelihood
-        return likelihood
+            self._likelihoods[fineness] = Likelihood(mixture, self.cohort)
+        return self._likelihoods[fineness]
 
     def problem(self, likelihood: Likelihood, scouting: bool = False) -> Problem:
         """What to maximise, with any parameters held.
@@ -117,7 +124,7 @@ class Search:
         problem = Problem(likelihood.derivatives)
         if scouting:
             problem = replace(problem, thresholds=SCOUT_THRESHOLDS)
-        if scouting and likelihood.mixture.refinement < 0:
+        if scouting and min(likelihood.mixture.fineness) < 0:
             problem = replace(problem, noise=COARSE_NOISE)
         return self.constraints.restrict(problem) if self.constraints else problem
 
@@ -175,7 +182,7 @@ class Search:
         unseen = effort.unseen if n_starts is None else 0.0
 
         scouting = self.method == "auto" and most > len(given)
-        scout = self._scout(random) if scouting else self.likelihood(self.mixture.refinement)
+        scout = self._scout(random) if scouting else self.likelihood(self.mixture.fineness)
 
         def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
             problem = Problem(scout.with_constants(variant).derivatives, SCOUT_THRESHOLDS)
@@ -195,11 +202,14 @@ class Search:
     def _scout(self, random: np.random.Generator) -> Likelihood:
         """The cheapest likelihood that has the same modes."""
         coarse = self.mixture.effort.refinement
-        refinement = self.mixture.refinement if coarse is None else coarse
+        fineness = Fineness(
+            refinement=self.mixture.refinement if coarse is None else coarse,
+            effect_level=cubature.LEVELS[0] if self.mixture.needs_nodes else 0,
+        )
         if len(self.cohort) <= 2 * SCOUT_SUBJECTS:
-            return self.likelihood(refinement)
+            return self.likelihood(fineness)
         is_drawn = random.permutation(len(self.cohort)) < SCOUT_SUBJECTS
-        return Likelihood(self.mixture.changed(refinement=refinement), self.cohort.subset(is_drawn))
+        return Likelihood(self.mixture.at(fineness), self.cohort.subset(is_drawn))
 
     def _finish(self, runs: list[Run], scout: Likelihood, are_exact: bool) -> list[Mode]:
         """Climb exactly from each mode that could be the best or its rival, and confirm it."""
@@ -217,8 +227,9 @@ class Search:
             mode = replace(self.confirm(run, are_exact), starts=starts)
             found.append(mode)
             if mode.is_confirmed:
-                # A subset's heights can be compared only with each other.
-                top = max(top, run.value if on_subset else mode.run.value)
+                # A subset's heights can be compared only with each other, and few nodes are biased.
+                is_alike = not (on_subset or self.mixture.needs_nodes)
+                top = max(top, mode.run.value if is_alike else run.value)
 
         if on_subset:
             return [mode if mode.finished else self._on_everyone(mode) for mode in found]
@@ -226,33 +237,64 @@ class Search:
 
     def _on_everyone(self, mode: Mode) -> Mode:
         """A mode of the subset, with the height that it has on the whole cohort."""
-        everyone = self.likelihood(self.mixture.refinement)
+        everyone = self.likelihood(self.mixture.fineness)
         height = everyone.values(mode.run.theta) @ everyone.weights
         run = replace(mode.run, at=replace(mode.run.at, value=height))
         return replace(mode, run=run)
 
-    def check_quadrature(self, refinement: float, theta: np.ndarray) -> QuadratureCheck:
-        """Compare a quadrature with the next finer one, at one point.
+    def check_quadrature(self, fineness: Fineness, theta: np.ndarray) -> QuadratureCheck:
+        """Compare each quadrature with the next finer one, at one point.
 
         Parameters
         ----------
-        refinement
-            How many times the usual nodes are doubled; negative for fewer.
+        fineness
+            Of the quadratures.
         theta
             Where to compare them.
 
         Returns
         -------
         QuadratureCheck
-            How far they differ.
+            How far they differ. With no quadrature, that is not at all.
         """
-        own = self.likelihood(refinement)
-        finer = self.likelihood(refinement + 1)
-        gaps = finer.values(theta) - own.values(theta)
-        error = abs(gaps @ own.weights)
-        total_holds = error <= TOTAL_ERROR * own.weights.mean()
-        subjects_hold = abs(gaps).max() <= SUBJECT_ERROR
-        return QuadratureCheck(error, is_accurate=total_holds and subjects_hold)
+        own = self.likelihood(fineness)
+        each_finer = own.mixture.finer()
+        values = own.values(theta) if each_finer else None
+        error = 0.0
+        is_accurate = True
+        refined = fineness
+        for finer in each_finer:
+            gaps = self.likelihood(finer).values(theta) - values
+            total = abs(gaps @ own.weights)
+            error += total
+            total_holds = total <= TOTAL_ERROR * own.weights.mean() / len(each_finer)
+            subjects_hold = abs(gaps).max() <= SUBJECT_ERROR
+            if total_holds and subjects_hold:
+                continue
+            is_accurate = False
+            if max(finer) <= MOST_REFINEMENT:
+                refined = Fineness._make(map(max, refined, finer))
+        return QuadratureCheck(error, is_accurate, refined)
+
+    def accurate_at(self, theta: np.ndarray) -> tuple[Likelihood, float]:
+        """Refine the quadratures at one point, without climbing.
+
+        Parameters
+        ----------
+        theta
+            The point.
+
+        Returns
+        -------
+        tuple
+            The likelihood under them, and how far finer ones would move it.
+        """
+        fineness = Fineness(refinement=0, effect_level=0)
+        while True:
+            check = self.check_quadrature(fineness, theta)
+            if check.refined == fineness or np.isnan(check.error):
+                return self.likelihood(fineness), check.error
+            fineness = check.refined
 
     def confirm(self, run: Run, is_exact: bool = False) -> Mode:
         """Climb on the whole cohort, refining the quadrature until a finer one agrees.
@@ -269,25 +311,25 @@ class Search:
         Mode
             Its iterations include those of `run`.
         """
-        refinement = self.mixture.refinement
+        fineness = self.mixture.fineness
         iterations = run.iterations
         error = 0.0
         while True:
-            likelihood = self.likelihood(refinement)
+            likelihood = self.likelihood(fineness)
             if not is_exact:
                 run = self.climber(likelihood)(run.theta)
                 iterations += run.iterations
-            if not self.mixture.refinable or not run.at.finite:
+            if not run.at.finite:
                 break
 
-            check = self.check_quadrature(refinement, run.theta)
+            check = self.check_quadrature(fineness, run.theta)
             error = check.error
             if check.is_accurate or run.failure:
                 break
-            if refinement >= MOST_REFINEMENT:
+            if check.refined == fineness:
                 if error > TOTAL_ERROR:
                     run = replace(run, failure=f"the finest quadrature is still off by {error:.2g}")
                 break
-            refinement += 1
+            fineness = check.refined
             is_exact = False
         return Mode(replace(run, iterations=iterations), likelihood, quadrature_error=error)

@@ -1,6 +1,7 @@
 """What a link must provide. To write one, see `Parametric`, which supplies most of it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, NotRequired, Self, TypedDict
 
@@ -21,6 +22,15 @@ class LinkFacts(TypedDict):
     knots: NotRequired[np.ndarray]
     at_centre: NotRequired[np.ndarray]
     open_bounds: NotRequired[np.ndarray]  # those of the two at which the link is not finite
+    levels: NotRequired[np.ndarray]  # every possible score
+    quantiles: NotRequired[np.ndarray]  # the normal deviate of the share below each threshold
+
+
+class Ends(NamedTuple):
+    """The stretch of exact values that each score stands for. An exact score is both its ends."""
+
+    low: np.ndarray
+    high: np.ndarray
 
 
 class LinkValues(NamedTuple):
@@ -49,6 +59,18 @@ class Link(Part, ABC):
     weight_constraint: ClassVar[Constraint] = "positive"
     is_straight: ClassVar[bool] = False
     extends: ClassVar[bool] = False  # whether it takes new scores beyond its bounds
+    has_density: ClassVar[bool] = True  # whether some scores are exact
+    has_edges: ClassVar[bool] = False  # whether some are known only by their `ends`
+
+    @property
+    def continuous(self) -> "Link":
+        """The link without any rounding or censoring."""
+        return self
+
+    @property
+    def named_levels(self) -> Sequence[float | str] | None:
+        """Levels that are not amounts. The scores are then their places, from 0."""
+        return None
 
     # From the data, in NumPy
 
@@ -63,6 +85,26 @@ class Link(Part, ABC):
     def bounds(self, facts: LinkFacts) -> tuple[float, float]:
         """The lowest and the highest score allowed."""
         return self.stated_bounds()
+
+    def stated_levels(self) -> np.ndarray | None:
+        """The only scores allowed, if the user listed them."""
+        return None
+
+    def is_impossible(self, scores: np.ndarray) -> np.ndarray:
+        """Which scores it cannot give, though they may be within its bounds."""
+        levels = self.stated_levels()
+        if levels is None:
+            return np.zeros(len(scores), bool)
+        above = np.searchsorted(levels, scores).clip(1, len(levels) - 1)
+        return ~np.isclose(scores, levels[[above - 1, above]], rtol=1e-6, atol=1e-9).any(0)
+
+    def possible_levels(self, facts: LinkFacts) -> np.ndarray:
+        """The scores that have a probability, and not just a density."""
+        return np.zeros(0)
+
+    def ends(self, facts: LinkFacts, scores: np.ndarray) -> Ends:
+        """What each score stands for."""
+        return Ends(scores, scores)
 
     def is_beyond_reach(self, facts: LinkFacts, scores: Numbers) -> Numbers:
         """Whether `inverse` gave up, as it does for latent values past the curve's asymptote."""

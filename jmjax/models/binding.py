@@ -13,6 +13,7 @@ from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.changepoint.mixture import ChangePoint
 from jmjax.models.latent_class import LatentClassModel
 from jmjax.models.latent_class.mixture import LatentClass
+from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
 
 Model = ChangePointModel | LatentClassModel
@@ -47,7 +48,7 @@ def learn(model: Model, cohort: Cohort) -> Mixture:
 def check_values(mixture: Mixture, cohort: Cohort) -> None:
     """Refuse codes for missing among the model's scores and covariates."""
     genuine = {**mixture.columns.genuine, **cohort.columns.genuine}
-    scores = cohort.scores(list(mixture.model.links))
+    scores = model_scores(mixture.model, cohort)
     for name, values, subject in measured_values(mixture, cohort, scores):
         refuse_codes(name, values, cohort.ids[subject], genuine, codes_among(values))
 

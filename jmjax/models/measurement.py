@@ -2,10 +2,11 @@
 
 A link takes up the latent process's location and scale. Inside, they are set by the `anchor`
 marker, whose link has location 0 and whose error has variance 1 (unless its link is the
-identity). The natural scale may use another `Convention`.
+identity). The natural scale may use another `Convention`. A marker that falls as the process rises
+has ``-psi(y)`` in place of ``psi(y)``.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,14 +16,27 @@ from jax import Array
 
 from jmjax.data.cohort import Scores
 from jmjax.data.columns import refuse
+from jmjax.engine.blocks import Edge, Visits
 from jmjax.engine.contract import Convention
-from jmjax.errors import DataError, first_few
+from jmjax.errors import first_few
 from jmjax.links import Identity, Link
 from jmjax.links.base import LinkFacts, LinkValues
+from jmjax.models import serial_correlation
+from jmjax.models.serial_correlation import SerialCorrelation, SerialFacts
 from jmjax.numerics.arrays import Numbers, PyTree, Shared, Tabulated
 from jmjax.parameters import Group, Segment, declared, each_free
 
 NOISE_SHARE = 0.6  # a first guess at the errors' share of the scores' standard deviation
+
+
+def has_own_scale(link: Link) -> bool:
+    """Whether a link takes up the process's location and scale, as all but the identity do."""
+    return not isinstance(link.continuous, Identity)
+
+
+def anchor_of(links: Sequence[Link]) -> int:
+    """The first marker with the identity link, or else the first."""
+    return next((k for k, link in enumerate(links) if not has_own_scale(link)), 0)
 
 
 class Inside(NamedTuple):
@@ -39,27 +53,29 @@ class MeasurementMap:
 
     facts: tuple[LinkFacts, ...]
     links: tuple[Link, ...] = field(metadata={"static": True})
+    directions: tuple[int, ...] = field(metadata={"static": True})
 
     @property
     def anchor(self) -> int:
-        """The first marker with the identity link, or else the first."""
-        identities = (k for k, link in enumerate(self.links) if isinstance(link, Identity))
-        return next(identities, 0)
+        """The marker that sets the process's location, scale and direction."""
+        return anchor_of(self.links)
 
     @property
     def rescaled(self) -> bool:
         """Whether the latent process has no location and scale of its own."""
-        return not isinstance(self.links[self.anchor], Identity)
+        return has_own_scale(self.links[self.anchor])
 
     def has_location(self, marker: int) -> bool:
         """Whether a link's location is free inside."""
-        return marker != self.anchor and not isinstance(self.links[marker], Identity)
+        return marker != self.anchor and has_own_scale(self.links[marker])
 
     def values(self, arrays: Mapping[str, Numbers], marker: int) -> LinkValues:
         """One link's parameters."""
         prefix = f"marker{marker}/shape/"
         shapes = {x.removeprefix(prefix): arrays[x] for x in arrays if x.startswith(prefix)}
-        location = arrays[f"marker{marker}/location"][0] if self.has_location(marker) else None
+        location = None
+        if self.has_location(marker):
+            location = self.directions[marker] * arrays[f"marker{marker}/location"][0]
         return LinkValues(shapes, arrays[f"marker{marker}/weights"], location)
 
     def for_engine(self, arrays: Mapping[str, Array]) -> tuple[LinkValues, ...]:
@@ -71,9 +87,10 @@ class MeasurementMap:
         """The errors' standard deviations and the links' parameters."""
         shift, unit = convention
         natural: dict[str, Numbers] = {"noise": arrays["noise"] / unit}
+        natural |= serial_correlation.rescaled(arrays, unit)
         for marker, (link, facts) in enumerate(zip(self.links, self.facts, strict=True)):
             inside = self.values(arrays, marker)
-            location = inside.located(np.zeros(()) - shift) / unit
+            location = inside.located(np.zeros(()) - self.directions[marker] * shift) / unit
             own = link.natural(facts, LinkValues(inside.shapes, inside.weights / unit, location))
             natural |= {f"marker{marker}/link/{label}": value for label, value in own.items()}
         return natural
@@ -87,10 +104,12 @@ class MeasurementMap:
         shift = each[self.anchor].located(np.zeros(()))
         unit = natural["noise"][self.anchor] if self.rescaled else 1.0
         arrays: dict[str, Numbers] = {"noise": natural["noise"] / unit}
+        arrays |= serial_correlation.rescaled(natural, unit)
         for marker, values in enumerate(each):
             arrays |= {f"marker{marker}/shape/{name}": x for name, x in values.shapes.items()}
             arrays[f"marker{marker}/weights"] = values.weights / unit
-            arrays[f"marker{marker}/location"] = values.located(-shift) / unit
+            on_process = self.directions[marker] * values.located(np.zeros(()))
+            arrays[f"marker{marker}/location"] = (on_process - shift) / unit
         return Inside(arrays, Convention(shift, unit))
 
 
@@ -100,23 +119,31 @@ class Measurement:
 
     links: Mapping[str, Link]
     facts: Mapping[str, LinkFacts]
+    falling: Sequence[str] = ()
+    serial_kind: serial_correlation.Kind | None = None
+    serial_facts: SerialFacts | None = None
 
     @staticmethod
     def learn(links: Mapping[str, Link], scores: Scores, ids: np.ndarray) -> dict[str, LinkFacts]:
         """Each link's facts."""
         facts = {}
         for marker, (name, link) in enumerate(links.items()):
-            values = scores.value[scores.marker == marker]
-            if not len(values) or values.min() == values.max():
-                raise DataError(f"The marker {name!r} has no scores, or they are all the same.")
-            facts[name] = link.learn(values)
+            facts[name] = link.learn(scores.value[scores.marker == marker])
         Measurement(links, facts).check(scores, ids)
         return facts
 
     def check(self, scores: Scores, ids: np.ndarray, are_new: bool = False) -> None:
         """Refuse scores outside their link's range, unless they are new and it goes on past it."""
         for marker, (name, link) in enumerate(self.links.items()):
-            if are_new and link.extends:
+            is_impossible = (scores.marker == marker) & link.is_impossible(scores.value)
+            refuse(
+                is_impossible,
+                ids[scores.subject],
+                f"Column {name!r} has {first_few(scores.value[is_impossible])}, which is not among "
+                f"the {'whole numbers' if link.stated_levels() is None else 'levels'} of its link",
+                "Correct it, or list every possible score in the link's levels=.",
+            )
+            if (are_new and link.extends) or link.stated_levels() is not None:
                 continue
             low, high = self.bounds(name)
             outside = (scores.marker == marker) & ((scores.value < low) | (scores.value > high))
@@ -145,12 +172,30 @@ class Measurement:
     def map(self) -> MeasurementMap:
         """The same without names."""
         facts = tuple(self.facts[name] for name in self.links)
-        return MeasurementMap(facts, tuple(link.structure() for link in self.links.values()))
+        structures = tuple(link.structure() for link in self.links.values())
+        return MeasurementMap(facts, structures, self.directions)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """For each marker: 1, or -1 if it falls as the process rises."""
+        return tuple(-1 if name in self.falling else 1 for name in self.links)
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether some scores are known only by their edges."""
+        return any(link.has_edges for link in self.links.values())
+
+    @property
+    def serial(self) -> SerialCorrelation | None:
+        """Any serial correlation."""
+        if self.serial_kind is None or self.serial_facts is None:
+            return None
+        return SerialCorrelation(self.serial_kind, self.serial_facts, self.spread)
 
     @property
     def rescaled(self) -> bool:
         """Whether the latent process has no location and scale of its own."""
-        return not any(isinstance(link, Identity) for link in self.links.values())
+        return all(map(has_own_scale, self.links.values()))
 
     @property
     def centre(self) -> float:
@@ -179,9 +224,9 @@ class Measurement:
             n_locations = int(own.has_location(marker))
             location = np.full((1, n_locations), spread)
             segments += [declared(f"{key}/shape/{x.name}", x) for x in link.shapes(facts)]
-            segments.append(each_free(f"{key}/weights", weights, link.weight_constraint))
+            segments.append(each_free(f"{key}/weights", weights, link.continuous.weight_constraint))
             segments.append(Segment(f"{key}/location", location, n_locations * self.centre))
-        return segments
+        return segments + (self.serial.segments() if self.serial else [])
 
     def groups(self, noise_is_unit: bool) -> list[Group]:
         """The parameters' names; `noise_is_unit` if the anchor's error has variance 1."""
@@ -194,17 +239,49 @@ class Measurement:
             for label, constraint in link.labels(self.facts[name]).items():
                 shown = f"link.{label}{suffixes[marker]}"
                 groups.append(Group(f"marker{marker}/link/{label}", shown, constraint))
-        return groups
+        return groups + (self.serial.groups() if self.serial else [])
 
     def indicators(self, marker: np.ndarray) -> np.ndarray:
         """``[marker, visit]``: which marker each row is of."""
         return marker == np.arange(len(self.links))[:, None]
 
-    def features(self, scores: Scores) -> tuple[PyTree, ...]:
-        """Each link's features on its own rows, and zeros on the others."""
-        each = zip(self.links.items(), self.indicators(scores.marker), strict=True)
+    def visits(self, designs: PyTree, marker: np.ndarray, time: np.ndarray) -> Visits:
+        """Visits to predict."""
+        times = time - self.serial.facts["origin"] if self.serial else None
+        return Visits(designs, self.indicators(marker), times=times)
+
+    def scored_visits(self, designs: PyTree, scores: Scores) -> Visits:
+        """Visits with their scores: each exact one's features, and the others' edges."""
+        visits = self.visits(designs, scores.marker, scores.time)
+        ends = np.empty((2, len(scores.value)))
+        for (name, link), is_own in zip(self.links.items(), visits.markers, strict=True):
+            own = link.ends(self.facts[name], scores.value[is_own])
+            ends[:, is_own] = own[::-1] if name in self.falling else own
+        is_exact = ends[0] == ends[1]
+        exact = self._features(scores.marker, scores.value, is_exact, lambda x: x.has_density)
+        if not self.has_edges:
+            return visits._replace(scores=exact)
+
+        def edge(end: np.ndarray) -> Edge:
+            exists = np.isfinite(end) & ~is_exact
+            features = self._features(scores.marker, end, exists, lambda x: x.has_edges)
+            return Edge(features, 1.0 * exists)
+
+        return visits._replace(scores=exact, lower=edge(ends[0]), upper=edge(ends[1]))
+
+    def _features(
+        self,
+        marker: np.ndarray,
+        values: np.ndarray,
+        is_chosen: np.ndarray,
+        has_any: Callable[[Link], bool],
+    ) -> tuple[PyTree, ...]:
+        """Each link's features on its own chosen rows, and zeros on the others."""
+        each = zip(self.links.items(), self.indicators(marker) & is_chosen, strict=True)
         return tuple(
-            _spread_out(link.features(self.facts[name], scores.value[is_own]), is_own)
+            _spread_out(link.features(self.facts[name], values[is_own]), is_own)
+            if has_any(link)
+            else None
             for (name, link), is_own in each
         )
 

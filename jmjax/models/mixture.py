@@ -18,15 +18,20 @@ from jmjax.data.cohort import Cohort, Columns
 from jmjax.data.formulas import Design, Source, columns_of
 from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET
 from jmjax.engine.contract import Equations, Rule, Structure
+from jmjax.engine.intervals import SeenEffects
+from jmjax.engine.latent import NODES
+from jmjax.engine.node_sums import FixedLevel
 from jmjax.limits import check_limit
 from jmjax.models.measurement import Measurement
 from jmjax.models.parameter_map import Described, ModelMap, describe
 from jmjax.models.transitions import Transition
+from jmjax.numerics import cubature
 from jmjax.numerics.arrays import PyTree
 from jmjax.numerics.compiling import numerical
 from jmjax.parameters import Group, Naming, Segment, Space
 
 MIXING_DESIGNS = ("membership", "changepoint", "cure")
+NODES_HELD = 2**19  # over all the places in a block
 Climb = Callable[["Mixture", np.ndarray], tuple[np.ndarray, float]]  # to a maximum, and its height
 Clock = Callable[[np.ndarray], PyTree]  # from times to what a transition's law takes of them
 
@@ -37,6 +42,13 @@ class Effort(NamedTuple):
     most: int  # starts
     unseen: float  # stop once modes not yet found are expected to draw under this share of starts
     refinement: float | None = None  # a coarser quadrature that is good enough to search with
+
+
+class Fineness(NamedTuple):
+    """Of the two quadratures. `Mixture` describes the fields."""
+
+    refinement: float
+    effect_level: int
 
 
 class Mixture(ABC):
@@ -53,7 +65,9 @@ class Mixture(ABC):
     time_varying
         The covariates that changed from visit to visit.
     refinement
-        Of the quadratures. Each unit doubles their nodes.
+        Of the quadratures over times. Each unit doubles their nodes.
+    effect_level
+        Of the one over the random effects, among `cubature.LEVELS`.
     """
 
     slots: ClassVar[int]  # visit places in a block, chosen so that its arrays stay in cache
@@ -68,6 +82,7 @@ class Mixture(ABC):
         constants: Any,
         time_varying: Sequence[str],
         refinement: float = 0,
+        effect_level: int = 0,
     ) -> None:
         self.model = model
         self.columns = columns
@@ -75,10 +90,14 @@ class Mixture(ABC):
         self.constants = constants
         self.time_varying = tuple(time_varying)
         self.refinement = refinement
+        self.effect_level = effect_level
         n_terms = sum(len(design.names) for design in designs.values())
         check_limit("parameters", n_terms, "Simplify the model.")
         self.space = Space.of(self.segments())
         check_limit("parameters", self.space.size, "Simplify the model.")
+        if self.needs_nodes:
+            remedy = "Use fewer random effects, or marker_intercepts=False."
+            check_limit("random effects that need nodes", len(self.seen_effects.columns), remedy)
 
     @classmethod
     def from_cohort(
@@ -151,9 +170,14 @@ class Mixture(ABC):
         return Rule()
 
     @property
-    def refinable(self) -> bool:
+    def integrates_times(self) -> bool:
         """Whether the likelihood holds an integral that `refinement` makes more exact."""
         return self.illness_death
+
+    @property
+    def seen_effects(self) -> SeenEffects:
+        """The sums of random effects on which the scores that have edges depend."""
+        return SeenEffects.every(max(len(self.random_effects), 1))
 
     def state_terms(self, transition: str) -> tuple[str, ...]:
         """The names of a proportional hazard's covariates that depend on the latent state."""
@@ -175,12 +199,54 @@ class Mixture(ABC):
         """Draws of theta, with any interchangeable components matched to the reference's."""
         return draws
 
+    # Quadrature
+
+    @property
+    def needs_nodes(self) -> bool:
+        """Whether the random effects cannot be integrated in closed form."""
+        return any(link.has_edges for link in self.model.links.values())
+
+    @property
+    def fineness(self) -> Fineness:
+        """Of the quadratures in use."""
+        return Fineness(self.refinement, self.effect_level)
+
+    def at(self, fineness: Fineness) -> Self:
+        """The mixture with other quadratures."""
+        return self.changed(**fineness._asdict())
+
+    def finer(self) -> list[Fineness]:
+        """For each integral that the likelihood holds, the quadratures with that one refined."""
+        each = []
+        if self.integrates_times:
+            each.append(Fineness(self.refinement + 1, self.effect_level))
+        if self.needs_nodes:
+            each.append(Fineness(self.refinement, self.effect_level + 1))
+        return each
+
+    def slots_for_all_nodes(self, slots: int) -> int:
+        """So many places in a block, or fewer if JAX must hold each one's nodes at once."""
+        if not self.needs_nodes:
+            return slots
+        rule = cubature.normal_rule(len(self.seen_effects.columns), self.effect_level)
+        n_components = NODES * 2**self.refinement if self.has_changepoint else self.n_classes
+        return int(np.clip(NODES_HELD / (len(rule.weights) * n_components), 1, slots))
+
     # For compiled code
 
     @functools.cached_property
     def structure(self) -> Structure:
         """What compiled code depends on."""
-        return Structure(self.equations, self.measurement.map.links, self.rule, self.space.layout)
+        markers = self.measurement.map
+        return Structure(
+            equations=self.equations,
+            links=markers.links,
+            directions=markers.directions,
+            rule=self.rule,
+            layout=self.space.layout,
+            seen=self.seen_effects if self.needs_nodes else None,
+            level=FixedLevel(self.effect_level) if self.needs_nodes else None,
+        )
 
     @functools.cached_property
     def parameter_map(self) -> ModelMap:
@@ -217,7 +283,13 @@ class Mixture(ABC):
     @property
     def measurement(self) -> Measurement:
         """The markers."""
-        return Measurement(self.model.links, self.constants["links"])
+        return Measurement(
+            links=self.model.links,
+            facts=self.constants["links"],
+            falling=self.model.falling or (),
+            serial_kind=self.model.serial,
+            serial_facts=self.constants.get("serial"),
+        )
 
     @property
     def transitions(self) -> dict[str, Transition]:

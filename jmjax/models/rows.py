@@ -12,6 +12,7 @@ from jmjax.engine.blocks import Data, Rows, Visits, by_row, one_visit_each
 from jmjax.engine.events import Leg, PathSet
 from jmjax.errors import ModelError
 from jmjax.models import paths
+from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
 from jmjax.models.transitions import events_of
 from jmjax.numerics.arrays import PyTree
@@ -33,17 +34,14 @@ def profile_rows(mixture: Mixture, source: Source, focus: np.ndarray | None = No
 def history_rows(mixture: Mixture, cohort: Cohort, scores: Scores | None = None) -> Rows:
     """The subjects' covariates and scores."""
     cohort.check_distinct([*mixture.model.links, *mixture.covariates])
-    scores = cohort.scores(list(mixture.model.links)) if scores is None else scores
+    scores = model_scores(mixture.model, cohort) if scores is None else scores
     visits = None
     if mixture.model.links:
         measurement = mixture.measurement
         measurement.check(scores, cohort.ids, are_new=True)
         source = cohort.visit_source(scores.visit)
-        visits = Visits(
-            designs=mixture.visit_designs(source, scores.time, scores.marker),
-            markers=measurement.indicators(scores.marker),
-            scores=measurement.features(scores),
-        )
+        designs = mixture.visit_designs(source, scores.time, scores.marker)
+        visits = measurement.scored_visits(designs, scores)
     count = np.bincount(scores.subject, minlength=len(cohort))
     data = Data(covariates(mixture, cohort.subject_source), visits)
     return Rows(data, first=count.cumsum() - count, count=count)
@@ -69,7 +67,7 @@ def cohort_rows(mixture: Mixture, cohort: Cohort) -> Rows:
 def target_visits(mixture: Mixture, source: Source, time: np.ndarray, marker: np.ndarray) -> Visits:
     """One visit to predict for each row."""
     designs = mixture.visit_designs(source, time, marker)
-    return one_visit_each(Visits(designs, mixture.measurement.indicators(marker)))
+    return one_visit_each(mixture.measurement.visits(designs, marker, time))
 
 
 def onset_rule(mixture: Mixture, nodes: int) -> paths.OnsetRule:

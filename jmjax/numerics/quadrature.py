@@ -32,6 +32,7 @@ def legendre(count: int) -> Quadrature:
     return Quadrature((nodes + 1) / 2, weights / 2)
 
 
+@functools.cache
 def hermite(count: int) -> Quadrature:
     """Gauss-Hermite, for the mean over a standard normal.
 

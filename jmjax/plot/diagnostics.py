@@ -46,7 +46,7 @@ def residuals(
     """
     table = predictions.residuals(fit, intervals=None) if isinstance(fit, Result) else fit
     ax = labelled_axes(
-        ax, xlabel=xlabel or against.capitalize(), ylabel="Residual, in error standard deviations"
+        ax, xlabel=xlabel or against.capitalize(), ylabel="Residual, in standard deviations"
     )
     ax.axhline(0, color=GUIDE_COLOUR, linewidth=THIN)
     for series in split(table, ["marker"]):

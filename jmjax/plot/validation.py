@@ -14,6 +14,7 @@ from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import ONSET
 from jmjax.errors import DataError, ModelError, suggestion
 from jmjax.metrics import Accuracy
+from jmjax.models.markers import model_scores
 from jmjax.plot.marks import draw_band, draw_curve, draw_estimates
 from jmjax.plot.style import (
     COLOURS,
@@ -174,7 +175,7 @@ def subject(
 def _draw_scores(ax: Axes, fit: Result, own: Cohort, landmark: float) -> None:
     """The scores known by the landmark, on the markers' whole range if they have one."""
     markers = list(fit.model.links)
-    scores = own.scores(markers)
+    scores = model_scores(fit.model, own)
     table = pd.DataFrame(
         {"time": scores.time, "score": scores.value, "marker": np.array(markers)[scores.marker]}
     )

@@ -1,7 +1,7 @@
 """Expected scores: curves for profiles, and forecasts for subjects."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,30 +10,24 @@ from numpy.typing import ArrayLike
 
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import ONSET
-from jmjax.engine.blocks import Rows, Visits, by_row
+from jmjax.engine.blocks import Rows, by_row
 from jmjax.engine.expected_scores import expected_scores, score_rule
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
 from jmjax.errors import DataError, ModelError, warn
 from jmjax.models.mixture import Mixture
 from jmjax.models.rows import history_rows, profile_rows, target_visits
-from jmjax.predictions import extrapolation, inputs, new_subjects
+from jmjax.predictions import extrapolation, inputs, levels, new_subjects
 from jmjax.predictions.evaluation import Estimates, evaluate, tidy
 from jmjax.predictions.histories import Histories
 from jmjax.predictions.intervals import Bounds, mixture_of
 from jmjax.predictions.options import Options
 from jmjax.predictions.profiles import ProfileRows, Profiles, refuse_chosen_codes
+from jmjax.predictions.targets import Target
 from jmjax.results.base import Result
 from jmjax.results.seen import Seen
 
 GIVEN_ONSET_FINER = 2  # an onset pins the change point down, so its nodes must be closer
-
-
-class Target(NamedTuple):
-    """The visit whose score is wanted, or None for their own; and any known change point."""
-
-    visits: Visits | None = None
-    log_changepoint: np.ndarray | None = None
 
 
 def score_curve(
@@ -45,6 +39,7 @@ def score_curve(
     *,
     by_class: bool = False,
     healthy: bool = False,
+    by_level: bool = False,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """The mean score on its raw scale, averaged over the noise through the inverse link.
@@ -69,6 +64,9 @@ def score_curve(
         Give each class's curve.
     healthy
         Average over those alive and well at each time.
+    by_level
+        Give the probability of each level of the discrete markers, and of any floor or ceiling,
+        as ``level`` and ``probability`` in place of ``mean``.
     **options
         See `Intervals`.
 
@@ -82,6 +80,8 @@ def score_curve(
     mixture = mixture_of(fit)
     inputs.require_markers(mixture)
     classes = inputs.class_numbers(mixture, by_class)
+    if by_level:
+        levels.require_levels(mixture)
     if sum([onset is not None, changepoint is not None, by_class, healthy]) > 1:
         raise ModelError("Choose only one of onset, changepoint, by_class and healthy.")
     if changepoint is not None:
@@ -114,8 +114,7 @@ def score_curve(
         rows = rows.having(events=Histories(fit).leaves_at(asked["onset"], ONSET))
         if mixture.has_changepoint:
             rows, finer = rows.having(jump=by_row(time.clip(1e-300))), GIVEN_ONSET_FINER
-    quantity = EACH_CLASS if by_class else AVERAGED
-    means = scores_of(fit, quantity, rows.having(asked=target), marker, options, finer=finer)
+    rows = rows.having(asked=target)
 
     def unseen(seen: Seen) -> np.ndarray:
         beyond = extrapolation.unseen_visits(seen, marker, time)
@@ -124,6 +123,16 @@ def score_curve(
         return beyond | extrapolation.unseen_covariates(seen, source, used)
 
     marks = extrapolation.by_profile(fit, unseen, by_class)
+    if by_level:
+        table = levels.by_level(
+            fit, asked.table, rows, marker, options, by_class=by_class, finer=finer
+        )
+        place = table.pop("row")
+        if by_class:
+            place = place * mixture.n_classes + table["class"] - 1
+        return table.assign(extrapolated=marks[place])
+    quantity = EACH_CLASS if by_class else AVERAGED
+    means = scores_of(fit, quantity, rows, marker, options, finer=finer)
     return tidy(asked.table, "mean", means, **classes).assign(extrapolated=marks)
 
 
@@ -134,6 +143,7 @@ def forecast(
     landmark: float | None = None,
     *,
     covariates: Mapping[str, object] | None = None,
+    by_level: bool = False,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Each subject's expected scores at later times, given their scores up to a landmark.
@@ -151,6 +161,9 @@ def forecast(
         outcome shows an event by a given landmark has no forecast.
     covariates
         Any time-varying columns at those times, each as a value or as a function of time.
+    by_level
+        Give the probability of each level of the discrete markers, and of any floor or ceiling,
+        as ``level`` and ``probability`` in place of ``mean``.
     **options
         See `Intervals`.
 
@@ -162,6 +175,8 @@ def forecast(
     """
     mixture = mixture_of(fit)
     inputs.require_markers(mixture)
+    if by_level:
+        levels.require_levels(mixture)
     cohort = new_subjects.as_cohort(fit, visits)
     limit = np.inf if landmark is None else inputs.one_time(landmark, "landmark")
     well = np.full(len(cohort), limit)
@@ -192,11 +207,19 @@ def forecast(
     rows = rows.having(asked=Target(target_visits(mixture, source, time, marker)))
     if mixture.rule.has_kinks:  # and so one at the visit that is predicted
         rows = rows.having(jump=by_row(time.clip(1e-300)))
-    means = np.stack(scores_of(fit, AVERAGED, rows, marker, options))
+    if by_level:
+        table = levels.by_level(fit, table, rows, marker, options)
+        place = table.pop("row").to_numpy()
+        subject, marks = subject[place], marks[place]
+    else:
+        table = tidy(table, "mean", scores_of(fit, AVERAGED, rows, marker, options))
     if landmark is not None and mixture.exits:
+        estimates = table.columns[-len(Estimates._fields) :]
+        values = table[estimates].to_numpy(copy=True)
         had_event = ~inputs.is_after(first_event, well)[subject]
-        new_subjects.blank_after_events(means, had_event, cohort.ids[subject])
-    return tidy(table, "mean", Estimates(*means)).assign(extrapolated=marks)
+        new_subjects.blank_after_events(values.T, had_event, cohort.ids[subject])
+        table[estimates] = values
+    return table.assign(extrapolated=marks)
 
 
 def scores_of(
@@ -228,13 +251,8 @@ def scores_of(
 def _averaged(engine: Engine) -> Array:
     """Over the state, given any scores and events in the block."""
     target: Target = engine.block.asked
-    if target.log_changepoint is None:
-        components = engine.given_data()
-    else:
-        components = engine.at_changepoint(target.log_changepoint)
-    visits = target.visits or engine.block.visits
-    assert visits is not None
-    return expected_scores(engine, components, visits, engine.block.shared)[:, 0]
+    components = target.components(engine)
+    return expected_scores(engine, components, target.visits, engine.block.shared)[:, 0]
 
 
 def _each_class(engine: Engine) -> Array:

@@ -102,7 +102,7 @@ def evaluate(
         structure=mixture.changed(refinement=mixture.refinement + finer).structure,
         parameter_map=jax.device_put(mixture.parameter_map),
         rows=rows,
-        buckets=blocks.cut(rows, mixture.slots, LEAST_VISITS),
+        buckets=blocks.cut(rows, mixture.slots_for_all_nodes(mixture.slots), LEAST_VISITS),
         by_visit=by_visit,
     )
     if isinstance(result, Fit):
@@ -179,7 +179,7 @@ def _blank_the_unidentified(table: np.ndarray, job: _Job, fit: Fit) -> None:
 def tidy(
     table: pd.DataFrame, name: str, estimates: Estimates, **labels: Sequence[object]
 ) -> pd.DataFrame:
-    """Add estimates to the rows' table; one keyword may label a row's several values."""
+    """Add estimates to the rows' table; keywords label the axes of a row's several values."""
     for column, names in labels.items():
         table = table.iloc[np.repeat(np.arange(len(table)), len(names))]
         table = table.assign(**{column: list(names) * (len(table) // len(names))})

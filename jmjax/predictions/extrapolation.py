@@ -11,6 +11,7 @@ from jmjax.data.formulas import Source
 from jmjax.engine.blocks import Rows
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
+from jmjax.models.markers import model_scores
 from jmjax.predictions.evaluation import evaluate
 from jmjax.results.base import Result
 from jmjax.results.seen import HEALTHY, Seen
@@ -78,7 +79,7 @@ def unseen_subjects(fit: Result, cohort: Cohort) -> np.ndarray:
     if cohort is fit.cohort:
         return np.zeros(len(cohort), bool)
     mixture = fit.mixture
-    scores = cohort.scores(list(mixture.model.links))
+    scores = model_scores(mixture.model, cohort)
     count = np.bincount(scores.subject, minlength=len(cohort))
     unseen = unseen_histories(fit, cohort, scores, np.arange(len(cohort)), count)
     if mixture.exits and cohort.events is not None:

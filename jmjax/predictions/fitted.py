@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -12,13 +11,17 @@ from numpy.typing import ArrayLike
 from jmjax.engine.blocks import Data, Rows, on_inner_axis
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
+from jmjax.engine.residuals import residual_parts
 from jmjax.errors import DataError, ModelError, suggestion
+from jmjax.links import Ordinal
+from jmjax.models.markers import model_scores
 from jmjax.models.measurement import Measurement
 from jmjax.predictions import extrapolation, inputs, new_subjects
-from jmjax.predictions.curves import AVERAGED, Target, scores_of
+from jmjax.predictions.curves import AVERAGED, scores_of
 from jmjax.predictions.evaluation import evaluate, tidy
 from jmjax.predictions.intervals import mixture_of
-from jmjax.predictions.options import Options
+from jmjax.predictions.options import Intervals, Options
+from jmjax.predictions.targets import Target
 from jmjax.results.base import Result
 
 GRID_POINTS = 101
@@ -29,6 +32,9 @@ def residuals(
     fit: Result, visits: new_subjects.Subjects | None = None, **options: Unpack[Options]
 ) -> pd.DataFrame:
     """Each score beside its fitted value, given all of the subject's data.
+
+    A score that is ordinal, rounded, or at a floor or ceiling has a randomised quantile residual,
+    given the subject's other data. It is standard normal if the model holds; ``seed`` fixes it.
 
     Parameters
     ----------
@@ -50,7 +56,7 @@ def residuals(
     mixture = mixture_of(fit)
     inputs.require_markers(mixture)
     cohort, rows = new_subjects.all_data(fit, visits)
-    scores = cohort.scores(list(mixture.model.links))
+    scores = model_scores(mixture.model, cohort)
     table = pd.DataFrame(
         {
             "id": cohort.ids[scores.subject],
@@ -62,10 +68,16 @@ def residuals(
     own_visits = rows.having(asked=Target())
     fitted = scores_of(fit, AVERAGED, own_visits, scores.marker, options, by_visit=True)
     no_limits = {**options, "intervals": None}
-    own, marginal = evaluate(fit, Quantity(_residuals), rows, no_limits, by_visit=True).value
+    parts = evaluate(fit, Quantity(residual_parts), rows, no_limits, by_visit=True).value
+    own, marginal = parts[:2]
+    if mixture.needs_nodes:
+        assert rows.data.visits is not None
+        drawn = _quantile_residuals(parts[2:], Intervals.of(options).seed)
+        own = np.where(rows.data.visits.is_interval, drawn, own)
+    direction = np.array(mixture.measurement.directions)[scores.marker]
     return tidy(table, "fitted", fitted).assign(
-        residual=own,
-        marginal_residual=marginal,
+        residual=direction * own,
+        marginal_residual=direction * marginal,
         extrapolated=extrapolation.unseen_subjects(fit, cohort)[scores.subject],
     )
 
@@ -77,6 +89,8 @@ def link(
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """The estimated link: the latent value of each score.
+
+    For an ordinal marker it is the threshold between each level and the next.
 
     Parameters
     ----------
@@ -112,6 +126,10 @@ def link(
 
 def _link_scores(measurement: Measurement, name: str, given: ArrayLike | None) -> np.ndarray:
     low, high = measurement.bounds(name)
+    if isinstance(measurement.links[name], Ordinal):
+        levels = measurement.facts[name]["levels"]
+        low, high = levels[0], levels[-2]  # the highest has no threshold above it
+        given = levels[:-1] if given is None else given
     if given is not None:
         scores = inputs.times_of(given, "scores")
         if ((scores < low) | (scores > high)).any():
@@ -124,14 +142,15 @@ def _link_scores(measurement: Measurement, name: str, given: ArrayLike | None) -
     return usual[(usual > low) & (usual < high)]
 
 
-def _residuals(engine: Engine) -> Array:
-    """In standard deviations of the error: with the random effects taken out, and left in."""
-    assert engine.block.visits is not None
-    components = engine.given_data()
-    known = engine.random_effects(components.position)
-    process = engine.process(components.position, engine.block.visits)
-    both = jnp.stack([known.errors, engine.transformed_scores - process.mean])
-    return components.mean(both * jnp.sqrt(known.precision))[:, :, 0]
+def _quantile_residuals(chances: np.ndarray, seed: int) -> np.ndarray:
+    """Normal deviates, each at a random place within its score's share (Dunn and Smyth, 1996)."""
+    from scipy.special import ndtri
+
+    below, inside, above = chances
+    place = np.random.default_rng(seed).random(len(inside))
+    lower_tail, upper_tail = below + place * inside, above + (1 - place) * inside
+    nearer_tail = np.minimum(lower_tail, upper_tail).clip(1e-300)
+    return np.sign(upper_tail - lower_tail) * ndtri(nearer_tail)
 
 
 @dataclass(frozen=True)
@@ -142,5 +161,5 @@ class _Link:
 
     def __call__(self, engine: Engine) -> Array:
         shift, unit = engine.convention
-        inside = engine.transform(self.marker, engine.block.shared)
+        inside = engine.scores.transform(self.marker, engine.block.shared)
         return (inside - shift) / unit * engine.block.asked

@@ -15,6 +15,7 @@ from jmjax.data.time_scales import check_model_scale
 from jmjax.engine.blocks import Rows
 from jmjax.errors import DataError, first_few, warn
 from jmjax.models.binding import measured_values
+from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
 from jmjax.models.rows import cohort_rows, history_rows
 from jmjax.predictions.inputs import is_after
@@ -142,7 +143,7 @@ def known_by(fit: Result, cohort: Cohort, limit: np.ndarray) -> tuple[Cohort, Sc
     later = is_after(cohort.times, limit[cohort.owner])
     if later.any() and cohort.events is None:
         cohort = _without_later_visits(cohort, markers, later)
-    scores = cohort.scores(markers)
+    scores = model_scores(fit.model, cohort)
     known = ~is_after(scores.time, limit[scores.subject])
     return cohort, Scores(*(column[known] for column in scores))
 
@@ -176,6 +177,6 @@ def all_data(fit: Result, data: Subjects | None) -> tuple[Cohort, Rows]:
     mixture = fit.mixture
     cohort = fit.training_cohort() if data is None else as_cohort(fit, data)
     if cohort is not fit.cohort:
-        refuse_new_codes(fit, cohort, cohort.scores(list(mixture.model.links)))
+        refuse_new_codes(fit, cohort, model_scores(mixture.model, cohort))
     rows_of = history_rows if cohort.events is None else cohort_rows
     return cohort, rows_of(mixture, cohort)

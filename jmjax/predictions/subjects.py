@@ -83,7 +83,7 @@ def random_effects(
 
 def mean_effects(engine: Engine, components: Components) -> Array:
     """``E[u]`` over some components, on the natural scale: ``[effect, 1, row]``."""
-    effects = engine.random_effects(components.position).effects
+    effects = engine.random_effects(components.position).mean
     return components.mean(effects) / engine.convention.unit
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from jmjax import plot, predictions
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import ONSET
+from jmjax.links import Ordinal
 from jmjax.models.mixture import Mixture
 from jmjax.results.base import Result
 from jmjax.results.sample import Sample
@@ -105,22 +106,30 @@ def score_figures(
     Yields
     ------
     Figure
-        One for each marker, and one for the links if there are any.
+        One for each marker and each ordinal one's levels, and one for any links.
     """
     if not fit.model.links:
         return
     if fit.mixture.has_changepoint:
         onsets = [float(f"{time:.3g}") for time in np.quantile(times, ONSET_QUANTILES)]
-        table = predictions.score_curve(fit, profile, times, onsets, draws=CURVE_DRAWS)
+        curve = functools.partial(predictions.score_curve, onset=onsets)
         given = "given the time of onset"
     else:
-        table = predictions.score_curve(fit, profile, times, by_class=True, draws=CURVE_DRAWS)
+        curve = functools.partial(predictions.score_curve, by_class=True)
         given = "by class"
 
-    for name in fit.model.links:
+    def drawing(table: pd.DataFrame, name: str) -> Callable[..., Axes]:
         own = table[table["marker"] == name] if "marker" in table else table
-        draw = functools.partial(plot.curves, own, xlabel=_time_label(fit))
-        yield Figure(f"Mean {name}, {given}", draw)
+        return functools.partial(plot.curves, own, xlabel=_time_label(fit))
+
+    means = curve(fit, profile, times, draws=CURVE_DRAWS)
+    for name in fit.model.links:
+        yield Figure(f"Mean {name}, {given}", drawing(means, name))
+
+    if ordinal := [name for name, link in fit.model.links.items() if isinstance(link, Ordinal)]:
+        levels = predictions.score_curve(fit, profile, times, by_level=True, draws=CURVE_DRAWS)
+        for name in ordinal:
+            yield Figure(f"Probability of each level of {name}", drawing(levels, name))
 
     if fit.mixture.measurement.rescaled:
         links = predictions.link(fit, draws=CURVE_DRAWS)
@@ -224,7 +233,10 @@ def residual_figures(fit: Result, cohort: Cohort) -> Iterator[Figure]:
     table = predictions.residuals(fit, shown, intervals=None, draws=RESIDUAL_DRAWS)
 
     against_fitted = functools.partial(plot.residuals, table)
-    yield Figure("Residuals against fitted scores; shrinkage tilts them upwards", against_fitted)
+    yield Figure(
+        "Residuals against fitted scores, which tilt upwards even if the model holds",
+        against_fitted,
+    )
     against_time = functools.partial(plot.residuals, table, against="time", xlabel=_time_label(fit))
     yield Figure("Residuals over time", against_time)
 

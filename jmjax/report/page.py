@@ -137,9 +137,9 @@ def _convergence(fit: Result) -> str:
         f"log-likelihood {criteria.loglik:.2g}, and g'H⁻¹g {criteria.distance:.2g}. "
         f"None may exceed {max(THRESHOLDS):g}."
     )
-    if fit.mixture.refinable:
+    if fit.mixture.finer():
         content += markup.paragraph(
-            f"Twice the quadrature nodes change the log-likelihood by {fit.quadrature_error:.1g}."
+            f"A finer quadrature changes the log-likelihood by {fit.quadrature_error:.1g}."
         )
 
     modes = fit.starts.groupby("mode").agg(

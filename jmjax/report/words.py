@@ -8,17 +8,23 @@ from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.latent_class import LatentClassModel
 from jmjax.models.mixture import Mixture
 from jmjax.models.transitions import Transition
+from jmjax.results.links_in_words import directions
 
 LINKS: dict[type[links.Link], str] = {
     links.Identity: "is modelled on its own scale",
     links.Linear: "is rescaled linearly",
     links.Beta: "is transformed by a Beta distribution function",
     links.Splines: "is transformed by I-splines",
+    links.Ordinal: "is ordinal, with a threshold between each two levels",
 }
 BASELINES: dict[type[hazards.Hazard], str] = {
     hazards.Weibull: "Weibull",
     hazards.Piecewise: "piecewise constant",
     hazards.Splines: "cubic M-spline",
+}
+SERIAL = {
+    "brownian": "The process also wanders within each subject, as a Brownian motion.",
+    "autoregressive": "The process also fluctuates within each subject, autoregressively.",
 }
 CLASSES = {
     "specific": "one for each class",
@@ -48,9 +54,13 @@ def in_words(mixture: Mixture) -> list[str]:
 
     measurement = mixture.measurement
     for name, link in measurement.links.items():
-        kind = LINKS.get(type(link), f"has the link {link}")
+        kind = LINKS.get(type(link.continuous), f"has the link {link.continuous}")
         knots = measurement.facts[name].get("knots")
-        parts.append(f"{name} {kind}{_knots(knots)}.")
+        parts.append(f"{name} {kind}{_knots(knots)}.{_coarseness(link)}")
+    if len(measurement.links) > 1:
+        parts.append(f"{directions(mixture)}.")
+    if measurement.serial_kind:
+        parts.append(SERIAL[measurement.serial_kind])
     parts += [_hazard(transition) for transition in mixture.transitions.values()]
 
     if mixture.illness_death:
@@ -106,6 +116,15 @@ def _latent_process(mixture: Mixture) -> list[str]:
     if model.contrasts != "1":
         parts.append(f"Effects that differ between markers: {model.contrasts}.")
     return parts
+
+
+def _coarseness(link: links.Link) -> str:
+    if isinstance(link, links.Rounded):
+        return " Its scores are rounded, and the lowest and highest stand for all beyond them."
+    if not isinstance(link, links.Censored):
+        return ""
+    ends = " or ".join(f"{end:g}" for end in (link.low, link.high) if end is not None)
+    return f" A score of {ends} stands for all at or beyond it."
 
 
 def _hazard(transition: Transition) -> str:

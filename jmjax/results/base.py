@@ -17,6 +17,7 @@ from jmjax.errors import DataError, InputError, ModelError
 from jmjax.models.binding import check_cohort
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
+from jmjax.results import links_in_words
 from jmjax.results.sample import Sample
 from jmjax.results.saving.archive import write
 from jmjax.results.saving.encoding import Fields
@@ -73,7 +74,7 @@ class Result(ABC):
         """The problems, and whatever else a reader must know."""
         reason = self.why_scores_cannot_count
         unlinked = [f"Scores do not affect the risks, since {reason}."] if reason else []
-        return self.problems + self._remarks() + unlinked
+        return self.problems + self._remarks() + links_in_words.risks(self.mixture) + unlinked
 
     @abstractmethod
     def _remarks(self) -> list[str]:
@@ -194,7 +195,8 @@ class Result(ABC):
         """The result whose `_saved` content this is."""
 
     def _opening(self) -> list[str]:
-        return [self.model.title, *self.sample.describe(), *self.headline()]
+        choices = links_in_words.choices(self.mixture)
+        return [self.model.title, *self.sample.describe(), *choices, *self.headline()]
 
     def __repr__(self) -> str:
         opening = "\n".join(self._opening())

@@ -10,6 +10,7 @@ import pandas as pd
 from jmjax.data.cohort import Cohort, Scores
 from jmjax.data.columns import distinct, meaning
 from jmjax.data.outcomes import DEATH_AFTER_ONSET
+from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
 from jmjax.results.seen import Seen, seen_by_class
 
@@ -68,7 +69,7 @@ class Sample:
         Sample
         """
         markers = list(mixture.model.links)
-        scores = cohort.scores(markers)
+        scores = model_scores(mixture.model, cohort)
         n_events = {}
         times = [scores.time]
         outcome = mixture.columns.outcome
@@ -112,7 +113,7 @@ class Sample:
         -------
         bool
         """
-        scores = cohort.scores(list(mixture.model.links))
+        scores = model_scores(mixture.model, cohort)
         covariates = _covariate_hashes(mixture, cohort, scores)
         # Format 1 left sampling weights unscaled, as counts are.
         for weighted in (cohort, cohort.as_counts()):

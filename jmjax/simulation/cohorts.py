@@ -20,6 +20,7 @@ from jmjax.data.outcomes import (
 )
 from jmjax.errors import DataError, ModelError
 from jmjax.limits import check_limit
+from jmjax.links import Link, Ordinal
 from jmjax.models.binding import Model, bind, learn
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
@@ -123,6 +124,7 @@ def simulate(
         raise ModelError("Give the times of the visits since entry, as in schedule=[0, 2, 4, 6].")
 
     if mixture is None:
+        model = model.with_links(model.links)  # made-up scores must not choose a link
         mixture = learn(model, _mock_cohort(model, columns, plan, derive))
     values = dict(source.params) if isinstance(source, Result) else {}
     values |= {} if params is None else dict(params)
@@ -200,15 +202,30 @@ def _mock_range(low: float, high: float) -> tuple[float, float]:
     return (low + 1, low + 2) if np.isfinite(low) else (0, 1)
 
 
+def _mock_scores(name: str, link: Link, count: int) -> np.ndarray:
+    """Scores from which a link learns only what the user stated."""
+    spaced = np.linspace(*_mock_range(*link.stated_bounds()), count)
+    if link.has_density:
+        return spaced
+    if (levels := link.named_levels or link.stated_levels()) is not None:
+        if isinstance(link, Ordinal) and count < len(levels):
+            raise ModelError(f"Simulate at least as many visits as {name} has levels.")
+        return np.array(levels, object)[np.arange(count) * len(levels) // count]
+    if np.isinf(link.stated_bounds()).any():
+        raise ModelError(f"To simulate from a model, give the link of {name} its levels=[...].")
+    return spaced.round().clip(np.ceil(spaced[0]), np.floor(spaced[-1]))
+
+
 def _mock_cohort(model: Model, columns: Columns, plan: Plan, derive: Derive | None) -> Cohort:
     """Placeholder scores and events on the plan, from which a model can learn its formulas."""
-    for name, part in (*model.links.items(), *model.proportional_hazards.items()):
+    curves = {name: link.continuous for name, link in model.links.items()}
+    for name, part in (*curves.items(), *model.proportional_hazards.items()):
         if isinstance(getattr(part, "knots", None), int):
             raise ModelError(f"To simulate from a model, give the knots of {name} by position.")
     planned, outcome = as_cohort(columns, plan, derive), columns.outcome
     visits, subjects = planned.visits, planned.subjects
     for name, link in model.links.items():
-        visits[name] = np.linspace(*_mock_range(*link.stated_bounds()), len(visits))
+        visits[name] = _mock_scores(name, link, len(visits))
     turn, middle = np.arange(len(subjects)), (plan.entry + plan.end) / 2
     if isinstance(outcome, IllnessDeath):
         diagnosis = np.where(turn % 2, middle, np.nan)

@@ -16,7 +16,7 @@ from jmjax.engine.blocks import Data, by_row
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import at_theta
 from jmjax.errors import ModelError
-from jmjax.models import paths
+from jmjax.models import paths, serial_correlation
 from jmjax.models.mixture import Mixture
 from jmjax.models.rows import path_set, target_visits
 from jmjax.numerics.arrays import Numbers, PyTree, even_batches
@@ -112,6 +112,7 @@ class Drawer:
         arrays = self.mixture.space.values(self.theta)
         by_visit = take(subjects, owner)
         effects = None
+        wander = self._serial_process(owner, time) if measurement.serial else 0.0
         scores = {}
         for marker, (name, link) in enumerate(measurement.links.items()):
             targets = target_visits(self.mixture, visits, time, np.full(len(time), marker))
@@ -120,16 +121,31 @@ class Drawer:
                 shape = (len(loadings), subjects.component.shape[-1])
                 effects = self.random.normal(size=shape)[:, owner]
             errors = arrays["noise"][marker] * self.random.normal(size=len(time))
-            latent = mean + (loadings * effects).sum(0) + errors
+            latent = mean + (loadings * effects).sum(0) + wander + errors
+            latent = latent * measurement.directions[marker]
             values = measurement.map.values(arrays, marker)
             facts = measurement.facts[name]
             scores[name] = np.asarray(link.inverse(facts, values, latent))
-            if not link.is_straight and link.is_beyond_reach(facts, scores[name]).any():
+            if not link.continuous.is_straight and link.is_beyond_reach(facts, scores[name]).any():
                 raise ModelError(
                     f"The link of {name} levels off, and no finite score has some of the latent "
                     "values that were drawn. Give the link both its `stated_bounds`."
                 )
         return scores
+
+    def _serial_process(self, owner: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Its value at each visit, drawn from its value at the one before."""
+        serial = serial_correlation.for_engine(self.mixture.space.values(jnp.asarray(self.theta)))
+        assert serial is not None
+        order = np.lexsort((time, owner))
+        rank = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
+        since_origin = time[order] - self.mixture.constants["serial"]["origin"]
+        decay, innovation = map(np.asarray, serial.steps(since_origin, rank == 0))
+        values = np.sqrt(serial.unit[0] * innovation) * self.random.normal(size=len(order))
+        by_rank = np.argsort(rank, kind="stable")
+        for visits in np.split(by_rank, np.bincount(rank).cumsum())[1:]:
+            values[visits] += decay[visits] * values[visits - 1]
+        return values[np.argsort(order)]
 
     def _evaluate(self, function: Callable[[Engine], PyTree], rows: Data) -> PyTree:
         """A function of the engine on any number of rows, in blocks of one shape."""
@@ -174,7 +190,9 @@ def _mean_and_loadings(engine: Engine) -> tuple[Array, Array]:
     """The latent process is ``mean + loadings @ standard normal effects``."""
     asked = engine.block.asked
     mean, design = engine.process(engine.drawn(asked.standard).position, asked.at)
-    loadings = (design[:, None] * gaussian.factor_matrix(engine.variances)[:, :, None]).sum(0)
+    loadings = (design[:, None] * gaussian.factor_matrix(engine.scores.variances)[:, :, None]).sum(
+        0
+    )
     return _in_own(mean, asked), _in_own(loadings, asked)
 
 

@@ -98,7 +98,12 @@ def _with_scores(
     for name, values in scores.items():
         is_missing = drawer.random.random(len(values)) < missing
         scores[name] = np.where(is_missing, np.nan, values)
-    return planned.visits.assign(**scores)
+    visits = planned.visits.assign(**scores)
+    for name, link in drawer.mixture.model.links.items():
+        if link.named_levels:
+            places = np.nan_to_num(scores[name], nan=-1).astype(int)
+            visits[name] = pd.Categorical.from_codes(places, link.named_levels, ordered=True)
+    return visits
 
 
 def _cohort(visits: pd.DataFrame | None, subjects: pd.DataFrame, study: Study) -> Cohort:

@@ -1,8 +1,8 @@
 """What the user says of a change point model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from jmjax.errors import ModelError, suggestion
 from jmjax.hazards import Hazard
 from jmjax.links import Identity, Link
 from jmjax.models.description import FrozenMap, check_formulas, checked_hazards, settle
+from jmjax.models.serial_correlation import check_serial
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class ChangePointModel:
     changepoint, onset
         Formulas for the covariates of the log change point and of the log time of onset.
     link
-        A link from `jmjax.links`, for bounded scores.
+        A link from `jmjax.links`. By default it is `Ordinal` if the marker has at most 7 values,
+        `Censored` if an end holds 10% of its scores, and otherwise the identity.
     hazards
         Hazards of the outcome's other transitions, such as ``"death"`` and
         ``"death_after_onset"``.
@@ -45,6 +47,8 @@ class ChangePointModel:
     quadrature
         ``"auto"`` is checked and refined at the optimum. ``"gauss-hermite"`` is the paper's
         50-node rule, which is off by some tenths of a log-likelihood unit.
+    serial
+        ``"brownian"`` or ``"autoregressive"``: serial correlation, for continuous links.
     """
 
     marker: str
@@ -60,6 +64,9 @@ class ChangePointModel:
     hazards: Mapping[str, Hazard] | None = None
     cure: str | None = None
     quadrature: Literal["auto", "gauss-hermite"] = "auto"
+    serial: Literal["brownian", "autoregressive"] | None = None
+
+    falling: ClassVar[None] = None  # the process rises with its one marker
 
     def __post_init__(self) -> None:
         if not isinstance(self.marker, str):
@@ -76,6 +83,7 @@ class ChangePointModel:
             raise ModelError("The broken stick's standard errors need quadrature='auto'.")
         if not isinstance(self.link, Link | None):
             raise ModelError(f"link must be like jm.links.Beta(0, 15), not {self.link!r}.")
+        check_serial(self.serial, self.links)
 
         every = range(2 + len(self.powers))
         random = (
@@ -104,7 +112,6 @@ class ChangePointModel:
             random=tuple(sorted(map(int, random))),
             trajectory=FrozenMap({k: given.get(k, "1") for k in every}),
             hazards=hazards,
-            link=self.link or Identity(),
         )
 
     @property
@@ -114,8 +121,20 @@ class ChangePointModel:
 
     @property
     def links(self) -> Mapping[str, Link]:
-        """The link, by marker."""
+        """The link, by marker. Until a fit, a marker that has none has the identity."""
         return {self.marker: self.link or Identity()}
+
+    @property
+    def named_alone(self) -> list[str]:
+        """The marker, if it was given no link."""
+        return [self.marker] if self.link is None else []
+
+    def with_links(self, links: Mapping[str, Link]) -> Self:
+        """The model with this link written in.
+
+        :meta private:
+        """
+        return replace(self, link=links[self.marker])
 
     @property
     def coefficient_formulas(self) -> Mapping[int, str]:

@@ -1,7 +1,5 @@
 """What the change point model learns from a cohort: its frozen formulas, and its scales."""
 
-from typing import TypedDict
-
 import numpy as np
 
 from jmjax.data.cohort import Cohort
@@ -9,20 +7,18 @@ from jmjax.data.formulas import Design, check_independent, with_intercept
 from jmjax.data.outcomes import ONSET
 from jmjax.errors import ModelError
 from jmjax.hazards import Weibull
-from jmjax.links.base import LinkFacts
 from jmjax.models.changepoint.description import ChangePointModel
 from jmjax.models.description import match_transitions
-from jmjax.models.measurement import Measurement
+from jmjax.models.markers import MarkerFacts, learn_markers, model_scores
 from jmjax.models.transitions import Transition, TransitionFacts, check_log_scale, episodes_of
 from jmjax.parameters import whitening
 
 LOG_SD_BY_SHAPE = 1.1  # a log-normal of this sd over a Weibull's shape looks much like it
 
 
-class ChangePointFacts(TypedDict):
+class ChangePointFacts(MarkerFacts):
     """`span` is the visit times' spread, and `log_onset` the rough median and sd of log onset."""
 
-    links: dict[str, LinkFacts]
     hazards: dict[str, TransitionFacts]
     whiten: dict[str, np.ndarray]
     span: np.ndarray
@@ -35,15 +31,17 @@ def subject_formulas(model: ChangePointModel) -> dict[str, str]:
     return formulas | {"cure": model.cure} if model.cure else formulas
 
 
-def learn(model: ChangePointModel, cohort: Cohort) -> tuple[dict[str, Design], ChangePointFacts]:
-    """Freeze the formulas on a cohort, and take the parameters' scales from it."""
+def learn(
+    model: ChangePointModel, cohort: Cohort
+) -> tuple[ChangePointModel, dict[str, Design], ChangePointFacts]:
+    """Choose any link, freeze the formulas on a cohort, and take the parameters' scales from it."""
     outcome = cohort.columns.outcome
     if outcome is None or ONSET not in outcome.transitions:
         raise ModelError("A change point model needs an outcome with a cause called 'onset'.")
     match_transitions(list(model.transitions), outcome.transitions)
     check_log_scale(cohort, ONSET)
-    scores = cohort.scores([model.marker])
-    links = Measurement.learn(model.links, scores, cohort.ids)
+    model, of_markers = learn_markers(model, cohort)
+    scores = model_scores(model, cohort)
 
     visits, subjects = cohort.visit_source(scores.visit), cohort.subject_source
     formulas = {f"trajectory{k}": (x, visits) for k, x in model.coefficient_formulas.items()}
@@ -71,13 +69,14 @@ def learn(model: ChangePointModel, cohort: Cohort) -> tuple[dict[str, Design], C
         states = typical_states if hazard.changepoint else None
         hazards[name], own_designs = Transition.learn(name, hazard, cohort, states)
         designs |= own_designs
-    return designs, {
-        "links": links,
+    facts: ChangePointFacts = {
+        **of_markers,
         "hazards": hazards,
         "whiten": whiten,
         "span": np.asarray(span),
         "log_onset": np.array([median, sd]),
     }
+    return model, designs, facts
 
 
 def _random_whitening(model: ChangePointModel, b_1: np.ndarray, span: float) -> np.ndarray:

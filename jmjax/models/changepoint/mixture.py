@@ -37,7 +37,8 @@ class ChangePoint(Mixture):
     @classmethod
     def learn(cls, model: ChangePointModel, cohort: Cohort) -> "ChangePoint":
         """Freeze the formulas on a cohort, and take the parameters' scales from it."""
-        return cls.from_cohort(model, cohort, *learn(model, cohort))
+        model, designs, facts = learn(model, cohort)
+        return cls.from_cohort(model, cohort, designs, facts)
 
     # Equations and data
 
@@ -52,7 +53,7 @@ class ChangePoint(Mixture):
         return Rule(self.refinement, has_kinks=self.model.degree == 1, is_gauss_hermite=is_papers)
 
     @property
-    def refinable(self) -> bool:
+    def integrates_times(self) -> bool:
         return self.model.quadrature == "auto"
 
     def state_terms(self, transition: str) -> tuple[str, ...]:
@@ -154,7 +155,7 @@ class ChangePoint(Mixture):
 
     @property
     def effort(self) -> Effort:
-        coarse = SEARCH_REFINEMENT if self.refinable else None
+        coarse = SEARCH_REFINEMENT if self.integrates_times else None
         return Effort(most=16, unseen=0.05, refinement=coarse)
 
     def starts(self, random: np.random.Generator, climb: Climb) -> Iterator[np.ndarray]:

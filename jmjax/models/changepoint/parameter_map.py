@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jmjax.engine.contract import Convention, Parameters
-from jmjax.models import random_effects
+from jmjax.models import random_effects, serial_correlation
 from jmjax.models.changepoint.equations import Coefficients, log_sd_marginal
 from jmjax.models.parameter_map import ModelMap
 from jmjax.numerics.arrays import Numbers
@@ -48,6 +48,7 @@ class ChangePointMap(ModelMap):
             own=for_every_node._replace(hazards=hazards),
             links=self.measurement.for_engine(arrays),
             variances=random_effects.variances(arrays["random"][:, :, None], arrays["noise"]),
+            serial=serial_correlation.for_engine(arrays),
         )
 
     def convention(self, arrays: Mapping[str, Array]) -> Convention:

@@ -1,8 +1,8 @@
 """What the user says of a latent class model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal, Self, cast
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from jmjax.hazards import Hazard
 from jmjax.limits import check_limit
 from jmjax.links import Identity, Linear, Link
 from jmjax.models.description import FrozenMap, check_formulas, checked_hazards, settle
+from jmjax.models.measurement import anchor_of, has_own_scale
+from jmjax.models.serial_correlation import check_serial
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class LatentClassModel:
     Parameters
     ----------
     markers
-        One column (identity link), a list of columns (linear links), links by column, or None.
+        One column, a list of columns, links by column, or None. A marker with no link gets
+        `Ordinal` if it has at most 7 values, and `Censored` if an end holds 10% of its scores.
+        Otherwise one column has the identity link, and those in a list have linear ones.
     classes
         The number of classes.
     by_class, common
@@ -77,9 +81,14 @@ class LatentClassModel:
         A hazard for each of the outcome's transitions, or None to model the scores alone.
     knot
         A `Knot`, to estimate where each class's trajectory bends.
+    serial
+        ``"brownian"`` or ``"autoregressive"``: serial correlation, for continuous links.
+    falling
+        With several markers, those that fall as the latent process rises. By default they are
+        learnt. The process rises with the first marker, or with those that have the identity link.
     """
 
-    markers: str | Sequence[str] | Mapping[str, Link] | None = None
+    markers: str | Sequence[str] | Mapping[str, Link | None] | None = None
     _: KW_ONLY
     classes: int = 1
     by_class: str = "1"
@@ -92,6 +101,8 @@ class LatentClassModel:
     membership: str = "1"
     hazards: Mapping[str, Hazard] | None = None
     knot: Knot | None = None
+    serial: Literal["brownian", "autoregressive"] | None = None
+    falling: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.classes, int | np.integer) or self.classes < 1:
@@ -106,7 +117,11 @@ class LatentClassModel:
         random = "0" if self.random is None else self.random
         formulas = {"by_class": self.by_class, "common": self.common, "contrasts": self.contrasts}
         check_formulas(**formulas, random=random, membership=self.membership)
-        links, hazards = _links(self.markers), checked_hazards(self.hazards)
+        settle(self, markers=_checked_markers(self.markers))
+        links, hazards = self.links, checked_hazards(self.hazards)
+        check_serial(self.serial, links)
+        if self.falling is not None:
+            settle(self, falling=_checked_falling(self.falling, links))
         if not links and not hazards:
             raise ModelError("The model needs markers, hazards, or both.")
         if not links and (set(formulas.values()) != {"1"} or self.knot or self.class_variance):
@@ -115,13 +130,27 @@ class LatentClassModel:
             raise ModelError("contrasts are differences between markers, and there is only one.")
         if any(hazard.changepoint for hazard in hazards.values()):
             raise ModelError("Only a change point model's hazards can take changepoint=True.")
-        settle(self, markers=links, hazards=hazards, random=random, classes=int(self.classes))
+        settle(self, hazards=hazards, random=random, classes=int(self.classes))
 
     @property
     def links(self) -> Mapping[str, Link]:
-        """The links, by marker."""
-        assert isinstance(self.markers, Mapping)
-        return self.markers
+        """The links, by marker. Until a fit, one that is named alone has the continuous one."""
+        if isinstance(self.markers, Mapping):
+            return FrozenMap({name: link or Identity() for name, link in self.markers.items()})
+        return FrozenMap(dict.fromkeys(self.markers or (), Linear()))
+
+    @property
+    def named_alone(self) -> list[str]:
+        """The markers that were given no link."""
+        given = self.markers if isinstance(self.markers, Mapping) else {}
+        return [name for name in self.links if given.get(name) is None]
+
+    def with_links(self, links: Mapping[str, Link]) -> Self:
+        """The model with these links written in.
+
+        :meta private:
+        """
+        return replace(self, markers=links)
 
     @property
     def own_intercepts(self) -> list[str]:
@@ -150,14 +179,33 @@ class LatentClassModel:
         return f"Latent class model of {subject}, {self.classes} class{'es' * (self.classes > 1)}"
 
 
-def _links(markers: object) -> FrozenMap[str, Link]:
+def _checked_markers(markers: object) -> FrozenMap[str, Link | None] | tuple[str, ...]:
+    """Links by name; or several names, which differ from those in their default link."""
     if isinstance(markers, str):
         markers = [markers]
-    if markers is None or isinstance(markers, list | tuple):
-        names = markers or []
-        markers = dict.fromkeys(names, Identity() if len(names) == 1 else Linear())
-    if isinstance(markers, Mapping):
-        links = {name: Identity() if link is None else link for name, link in markers.items()}
-        if all(isinstance(x, str) and isinstance(y, Link) for x, y in links.items()):
-            return FrozenMap(links)
-    raise ModelError(f"markers must be like 'IST' or {{'IST': jm.links.Linear()}}: {markers!r}.")
+    is_list = markers is None or isinstance(markers, list | tuple)
+    given = dict.fromkeys(cast(Sequence, markers or ())) if is_list else markers
+    if not isinstance(given, Mapping) or not all(
+        isinstance(name, str) and isinstance(link, Link | None) for name, link in given.items()
+    ):
+        raise ModelError(
+            f"markers must be like 'IST' or {{'IST': jm.links.Linear()}}: {markers!r}."
+        )
+    return tuple(given) if is_list and len(given) > 1 else FrozenMap(given)
+
+
+def _checked_falling(falling: object, links: Mapping[str, Link]) -> tuple[str, ...]:
+    names = [falling] if isinstance(falling, str) else falling
+    if not isinstance(names, list | tuple):
+        raise ModelError(f"falling must list markers, as in ['CESD']; got {falling!r}.")
+    for name in names:
+        if not isinstance(name, str) or name not in links:
+            raise ModelError(f"falling names no marker: {name!r}. {suggestion(str(name), links)}")
+        if list(links).index(name) == anchor_of(list(links.values())) or not has_own_scale(
+            links[name]
+        ):
+            raise ModelError(
+                f"The latent process rises with {name}, which is the first marker or has the "
+                "identity link. Put another marker first, or give this one jm.links.Linear()."
+            )
+    return tuple(name for name in links if name in names)

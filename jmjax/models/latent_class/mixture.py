@@ -1,7 +1,8 @@
 """The latent class model on a cohort: its parts put together."""
 
 from collections.abc import Iterator, Mapping
-from typing import NotRequired, TypedDict
+from dataclasses import replace
+from typing import NotRequired
 
 import numpy as np
 
@@ -14,15 +15,15 @@ from jmjax.data.formulas import (
     has_intercept,
     with_intercept,
 )
+from jmjax.engine.intervals import SeenEffects
 from jmjax.errors import ModelError
-from jmjax.links.base import LinkFacts
 from jmjax.models.description import match_transitions
 from jmjax.models.latent_class import labels, starts
 from jmjax.models.latent_class.description import LatentClassModel
 from jmjax.models.latent_class.equations import LatentClassEquations, Subject, Visit
 from jmjax.models.latent_class.parameter_map import LatentClassMap
 from jmjax.models.latent_class.trajectories import Trajectories, TrajectoryFacts, random_terms
-from jmjax.models.measurement import Measurement
+from jmjax.models.markers import MarkerFacts, guess_directions, learn_markers, model_scores
 from jmjax.models.mixture import Climb, Effort, Mixture
 from jmjax.models.transitions import Transition, TransitionFacts
 from jmjax.parameters import Group, Segment, class_labels, per_class, whitening
@@ -30,12 +31,11 @@ from jmjax.parameters import Group, Segment, class_labels, per_class, whitening
 STARTS_FOR_EACH_CLASS = 30  # beyond the first
 
 
-class LatentClassFacts(TypedDict):
+class LatentClassFacts(MarkerFacts):
     """`membership` is a whitening, and `closed` what the search takes off each class's log odds."""
 
     membership: np.ndarray
     closed: np.ndarray
-    links: dict[str, LinkFacts]
     hazards: dict[str, TransitionFacts]
     trajectories: NotRequired[TrajectoryFacts]
 
@@ -56,6 +56,7 @@ class LatentClass(Mixture):
             match_transitions(list(model.transitions), outcome.transitions if outcome else ())
         if model.classes > len(cohort):
             raise ModelError(f"{model.classes} classes are more than the {len(cohort)} subjects.")
+        model, of_markers = learn_markers(model, cohort)
         formula = with_intercept(model.membership) if model.classes > 1 else "1"
         membership, matrix = Design.learn(formula, cohort.subject_source)
         designs = {"membership": membership}
@@ -64,12 +65,14 @@ class LatentClass(Mixture):
                 check_independent(matrix, membership.names, "class membership")
             ),
             "closed": np.zeros(model.classes),
-            "links": {},
+            **of_markers,
             "hazards": {},
         }
         if model.links:
-            scores = cohort.scores(list(model.links))
-            facts["links"] = Measurement.learn(model.links, scores, cohort.ids)
+            scores = model_scores(model, cohort)
+            if model.falling is None:
+                falling, facts["doubtful"] = guess_directions(model.links, scores)
+                model = replace(model, falling=falling or None)
             facts["trajectories"], own_designs = Trajectories.learn(model, cohort, scores)
             designs |= own_designs
         for name, hazard in model.proportional_hazards.items():
@@ -110,6 +113,10 @@ class LatentClass(Mixture):
     def random_effects(self) -> list[str]:
         own = [f"intercept({name})" for name in self.model.own_intercepts]
         return [*random_terms(self.model, self.designs), *own]
+
+    @property
+    def seen_effects(self) -> SeenEffects:
+        return self.trajectories.seen_effects or super().seen_effects
 
     def segments(self) -> list[Segment]:
         all_but_last = np.eye(self.n_classes)[:, :-1]

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jmjax.engine.contract import Convention, Parameters
-from jmjax.models import random_effects
+from jmjax.models import random_effects, serial_correlation
 from jmjax.models.latent_class.equations import Coefficients
 from jmjax.models.parameter_map import ModelMap
 from jmjax.numerics.arrays import Numbers
@@ -46,7 +46,8 @@ class LatentClassMap(ModelMap):
         if not self.measurement.links:
             return Parameters(own)
         variances = random_effects.variances(self._factor(arrays), arrays["noise"])
-        return Parameters(own, self.measurement.for_engine(arrays), variances)
+        links = self.measurement.for_engine(arrays)
+        return Parameters(own, links, variances, serial_correlation.for_engine(arrays))
 
     def convention(self, arrays: Mapping[str, Array]) -> Convention:
         if not (self.measurement.links and self.measurement.rescaled):

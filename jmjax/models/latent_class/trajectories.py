@@ -15,6 +15,7 @@ from jmjax.data.formulas import (
     has_intercept,
     with_intercept,
 )
+from jmjax.engine.intervals import SeenEffects
 from jmjax.errors import ModelError
 from jmjax.models import random_effects
 from jmjax.models.latent_class.description import LatentClassModel
@@ -106,6 +107,21 @@ class Trajectories:
         """Several links share the random intercept's scale; one link takes its error's."""
         has_several = len(self.model.links) > 1
         return self.measurement.rescaled and has_several and has_intercept(self.model.random)
+
+    @property
+    def seen_effects(self) -> SeenEffects | None:
+        """With intercepts of their own, those of the markers that have no edges need no nodes."""
+        if not self.model.own_intercepts:
+            return None
+        n_shared, links = len(self.facts["random"]), self.model.links.values()
+        own = [n_shared + marker for marker, link in enumerate(links) if link.has_edges]
+        sums = np.eye(n_shared + len(links))
+        if has_intercept(self.model.random):  # which can stand for one marker's own as well
+            first = own.pop(0)
+            sums[0, first] = 1
+            sums[own, first] = -1
+        columns = (*range(n_shared), *own)
+        return SeenEffects(columns, tuple(tuple(sums[column].tolist()) for column in columns))
 
     def segments(self) -> list[Segment]:
         """The parameters."""

@@ -15,7 +15,15 @@ from jmjax.results.saving.encoding import Encoder
 FORMAT = "jmjax"
 VERSION = 2
 DOCUMENT = "model.json"
-MIXTURE_FIELDS = ("model", "columns", "designs", "constants", "time_varying", "refinement")
+MIXTURE_FIELDS = (
+    "model",
+    "columns",
+    "designs",
+    "constants",
+    "time_varying",
+    "refinement",
+    "effect_level",
+)
 
 
 def write(

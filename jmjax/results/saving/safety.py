@@ -16,6 +16,9 @@ PARTS: dict[str, type] = {
     "links.Linear": links.Linear,
     "links.Beta": links.Beta,
     "links.Splines": links.Splines,
+    "links.Ordinal": links.Ordinal,
+    "links.Rounded": links.Rounded,
+    "links.Censored": links.Censored,
     "hazards.Weibull": hazards.Weibull,
     "hazards.Piecewise": hazards.Piecewise,
     "hazards.Splines": hazards.Splines,
@@ -31,7 +34,8 @@ def check_can_save(mixture: Mixture) -> None:
         The model, with what it has learnt.
     """
     model = mixture.model
-    for role, parts in (("link", model.links), ("hazard", model.hazards)):
+    curves = {name: link.continuous for name, link in model.links.items()}
+    for role, parts in (("link", curves), ("link", model.links), ("hazard", model.hazards)):
         for name, part in parts.items():
             if type(part) not in PARTS.values():
                 raise FileError(

@@ -1,0 +1,213 @@
+"""Scores that are known only to lie between two edges: ordinal, rounded or censored ones.
+
+The exact scores leave the random effects u normal. The other scores see only some sums of them,
+``v = sums @ u``, and these alone need nodes: ``v = mean + root @ (centre + scale * node)``.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jmjax.engine import node_sums, placement
+from jmjax.engine.conditioning import Normal
+from jmjax.engine.matrices import Matrix, concatenated, mapped
+from jmjax.engine.node_sums import FixedLevel, Level
+from jmjax.engine.placement import Edges, Placement
+from jmjax.engine.small import (
+    diagonal,
+    identity,
+    joined,
+    matmul,
+    matvec,
+    root_and_inverse,
+    stacked,
+    transpose,
+)
+from jmjax.engine.taylor import held
+from jmjax.numerics import cubature, normal
+
+# Added to the variances of v, so that they have a root where a covariance has lost rank: a share
+# of each, and a share of the error's. Neither moves a log-likelihood.
+OWN_JITTER = 1e-13
+ERROR_JITTER = 1e-9
+
+
+@dataclass(frozen=True)
+class SeenEffects:
+    """On the rows of intervals, ``Z @ u = Z[columns] @ sums @ u``."""
+
+    columns: tuple[int, ...]
+    sums: tuple[tuple[float, ...], ...]
+
+    @classmethod
+    def every(cls, n_effects: int) -> "SeenEffects":
+        """All the effects, as they are."""
+        return cls(tuple(range(n_effects)), tuple(map(tuple, np.eye(n_effects).tolist())))
+
+
+class IntervalScores(NamedTuple):
+    """``[score, component, subject]``: each edge less the mean, and ``1 / error SD``; and Z."""
+
+    lower: Array
+    upper: Array
+    root_precision: Array
+    random_design: Array
+
+
+class Nodes(NamedTuple):
+    """At a node, the random effects are ``N(centre + loadings @ node, rest)``.
+
+    `shares` are the nodes' probabilities, and the rule's `weights` what they would be if the
+    effects were normal.
+    """
+
+    nodes: np.ndarray  # [node, axis]
+    weights: np.ndarray
+    shares: Array  # [node, component, subject]
+    centre: Array  # [effect, component, subject]
+    loadings: Array  # [effect, axis, component, subject]
+    rest: Array  # [effect, effect, component, subject]
+
+    def moments(self) -> tuple[Array, Array]:
+        """The effects' mean and covariance, over all the nodes."""
+        mean = jnp.tensordot(self.nodes.T, self.shares, 1)
+        squares = jnp.tensordot(self.nodes.T[:, None] * self.nodes.T, self.shares, 1)
+        between = matmul(self.loadings, squares - mean[:, None] * mean)
+        covariance = self.rest + matmul(between, transpose(self.loadings))
+        return self.centre + matvec(self.loadings, mean), covariance
+
+
+class LeftOut(NamedTuple):
+    """The chances of a score below, in and above each interval; and of its exact value, less the
+    process's mean and in error SDs, the expectation given that it is inside."""
+
+    below: Array
+    log_inside: Array
+    above: Array
+    latent: Array
+
+
+class Integral:
+    """Over the random effects, whose distribution given the exact scores is `effects`."""
+
+    def __init__(self, scores: IntervalScores, effects: Normal, seen: SeenEffects) -> None:
+        self._scores = scores
+        self._effects = effects
+        self._sums = Matrix.of(np.array(seen.sums)[:, :, None, None])
+        self._design = stacked([scores.random_design[column] for column in seen.columns])
+        self._mean = self._sums @ effects.mean
+        self._covariance = self._sums @ effects.covariance @ self._sums.T
+
+    def log_probability(self, level: Level) -> Array:
+        """``log P(intervals | exact scores, state)``."""
+        return node_sums.log_probability(self._operands, self._placement, level)
+
+    def nodes(self, level: FixedLevel) -> Nodes:
+        """The random effects, given the intervals too."""
+        place = self._placement
+        _, inverse = self._turned_root
+        covariance = self._effects.covariance.value
+        # The regression of u on x. It follows the parameters as `_root` does, to the first order.
+        inverse = matmul(identity(len(inverse)) - self._root_step.value, inverse)
+        loadings = matmul(covariance, transpose(matmul(inverse, self._sums.value)))
+        rule = cubature.normal_rule(len(inverse), level.level)
+        return Nodes(
+            nodes=rule.nodes,
+            weights=rule.weights,
+            shares=node_sums.shares(self._operands, place, level),
+            centre=self._effects.mean.value[:, 0] + matvec(loadings, place.centre),
+            loadings=loadings * place.scale,
+            rest=covariance - matmul(loadings, transpose(loadings)),
+        )
+
+    def left_out(self) -> LeftOut:
+        """Each score given the others, as closely as the placing of the nodes finds that."""
+        edges = self._edges
+        mean, variance = placement.left_out(edges.loadings, placement.fitted_sites(edges))
+        sd = jnp.sqrt(1 + variance)
+        lower, upper = (edges.lower - mean) / sd, (edges.upper - mean) / sd
+        inside = normal.interval(lower, upper)
+        of_exact = matvec(transpose(self._design), self._mean.entries) * self._scores.root_precision
+        latent = of_exact + mean - sd * (inside.by_lower + inside.by_upper)
+        return LeftOut(normal.cdf(lower), inside.log_probability, normal.cdf(-upper), latent)
+
+    # Where the nodes go. JAX and `Taylor` both take this as constant.
+
+    @functools.cached_property
+    def _plain_root(self) -> tuple[Array, Array]:
+        covariance = jax.lax.stop_gradient(self._covariance.value)
+        sizes = ((held(self._design) * held(self._scores.root_precision)) ** 2).sum(1)
+        jitter = OWN_JITTER * diagonal(covariance) + ERROR_JITTER / jnp.where(sizes > 0, sizes, 1)
+        return root_and_inverse(covariance + identity(len(sizes)) * jitter)
+
+    @functools.cached_property
+    def _edges(self) -> Edges:
+        root, _ = self._plain_root
+        design, scale = held(self._design), held(self._scores.root_precision)
+        mean = matvec(transpose(design), held(self._mean.entries))
+        lower = (held(self._scores.lower) - mean) * scale
+        upper = (held(self._scores.upper) - mean) * scale
+        loadings = matmul(transpose(root), design) * scale
+        shape = np.broadcast_shapes(lower.shape, loadings.shape[1:])
+        whole = jnp.broadcast_to(loadings, (len(loadings), *shape))
+        return Edges(jnp.broadcast_to(lower, shape), jnp.broadcast_to(upper, shape), whole)
+
+    @functools.cached_property
+    def _placement(self) -> Placement:
+        return placement.place(self._edges)
+
+    @functools.cached_property
+    def _turned_root(self) -> tuple[Array, Array]:
+        root, inverse = self._plain_root
+        axes = self._placement.axes
+        return matmul(root, axes), matmul(transpose(axes), inverse)
+
+    # What moves with the parameters
+
+    @functools.cached_property
+    def _root_step(self) -> Matrix:
+        """The F that makes ``root @ (I + F)`` a root as the covariance moves, to the first order.
+
+        It is lower triangular, so an axis that has no variance never turns the others.
+        """
+        _, inverse = self._turned_root
+        change = self._covariance - Matrix.of(jax.lax.stop_gradient(self._covariance.value))
+        return change.through(
+            lambda own: _lower_half(matmul(inverse, matmul(own, transpose(inverse))))
+        )
+
+    @functools.cached_property
+    def _operands(self) -> Array:
+        """What `node_sums` takes."""
+        scores, place = self._scores, self._placement
+        root, _ = self._turned_root
+        n_axes = len(root)
+        step = self._root_step
+        moved = Matrix.of(identity(n_axes)) + step - (step @ step.T).through(_lower_half)
+
+        # A column for the edges, and then one for each axis.
+        frame = joined([place.centre[:, None], identity(n_axes) * place.scale], axis=1)
+        first_column = Matrix.of(np.eye(1, 1 + n_axes)[:, :, None, None])
+        columns = moved.through(lambda own: matmul(root, matmul(own, frame)))
+        columns = columns + self._mean @ first_column
+        to_kinds = np.eye(2 + n_axes, 1 + n_axes, k=-1)
+        to_kinds[:2, 0] = -1
+        of_effects = columns.through(
+            lambda own: matmul(matmul(to_kinds[:, :, None, None], transpose(own)), self._design)
+        )
+
+        n_scores = self._design.shape[1]
+        of_edges = concatenated([scores.lower, scores.upper, jnp.zeros((n_axes * n_scores, 1, 1))])
+        scale = mapped(lambda own: jnp.tile(own, (2 + n_axes, 1, 1)), scores.root_precision)
+        return (of_edges + of_effects.entries) * scale
+
+
+def _lower_half(matrix: Array) -> Array:
+    """The lower triangle, with half the diagonal."""
+    size = len(matrix)
+    return matrix * (np.tri(size)[:, :, None, None] - identity(size) / 2)

@@ -1,0 +1,114 @@
+"""The link that a marker's scores call for, and what a continuous one risks."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from jmjax.links.base import Link
+from jmjax.links.coarse import Censored
+from jmjax.links.ordinal import Ordinal
+
+MOST_ORDINAL_LEVELS = 7
+PILE_SHARE = 0.1  # of the scores at one end, from which it is a floor or a ceiling
+PILE_COUNT = 10
+NOTABLE_SHARE = 0.03  # a smaller pile can still be taken for a class in a large cohort
+SCORES_TO_A_LEVEL = 10  # with this many to each distinct value, the scores are discrete
+
+
+class Pile(TypedDict):
+    """The scores at one end of the observed range."""
+
+    score: float
+    count: int
+    is_mode: bool  # whether the next value in has fewer
+
+
+class ScoreFacts(TypedDict):
+    """How a marker's training scores lie, and whether its link was chosen from them."""
+
+    n_scores: int
+    n_distinct: int
+    are_whole: bool
+    lowest: Pile
+    highest: Pile
+    was_chosen: bool
+
+
+def describe_scores(scores: np.ndarray, was_chosen: bool) -> ScoreFacts:
+    """The facts of scores that are not all the same."""
+    values, counts = np.unique(scores, return_counts=True)
+
+    def pile(end: int, inner: int) -> Pile:
+        is_mode = bool(counts[end] > counts[inner])
+        return {"score": float(values[end]), "count": int(counts[end]), "is_mode": is_mode}
+
+    return {
+        "n_scores": len(scores),
+        "n_distinct": len(values),
+        "are_whole": bool((values == values.round()).all()),
+        "lowest": pile(0, 1),
+        "highest": pile(-1, -2),
+        "was_chosen": was_chosen,
+    }
+
+
+def are_discrete(facts: ScoreFacts) -> bool:
+    """Whether the scores are whole numbers, or mostly ties."""
+    return facts["are_whole"] or facts["n_scores"] >= SCORES_TO_A_LEVEL * facts["n_distinct"]
+
+
+def called_for(facts: ScoreFacts, continuous: Link) -> Link:
+    """`Ordinal` for a few values, `Censored` at a pile, and else the continuous link."""
+    if facts["n_distinct"] <= MOST_ORDINAL_LEVELS:
+        return Ordinal()
+    low, high = (_end(facts, pile) for pile in (facts["lowest"], facts["highest"]))
+    return continuous if low is None and high is None else Censored(low, high, continuous)
+
+
+def reason_for(facts: ScoreFacts, link: Link) -> str:
+    """Why `called_for` gave this link, as the end of a sentence."""
+    if isinstance(link, Ordinal):
+        return f"it has {facts['n_distinct']} levels"
+    return _piles(facts, [x for x in (facts["lowest"], facts["highest"]) if _is_end(facts, x)]) or (
+        "it has many values, and no floor or ceiling"
+    )
+
+
+def risk_of(name: str, facts: ScoreFacts, link: Link) -> str | None:
+    """What it risks to take these scores as continuous, if anything."""
+    if link.has_edges:
+        return None
+    risks = "which biases the slopes and variances, and can invent classes"
+    if facts["n_distinct"] <= MOST_ORDINAL_LEVELS:
+        return (
+            f"{name} has only {facts['n_distinct']} levels but its link takes it as continuous, "
+            f"{risks}. Use jm.links.Ordinal()."
+        )
+    ends = (facts["lowest"], facts["highest"])
+    if piles := _piles(facts, [x for x in ends if _is_end(facts, x) or _is_notable(facts, x)]):
+        remedy = "Rounded" if facts["are_whole"] else "Censored"
+        return (
+            f"The link of {name} takes it as continuous, but {piles}, {risks}. Put the link "
+            f"inside jm.links.{remedy}."
+        )
+    return None
+
+
+def _is_end(facts: ScoreFacts, pile: Pile) -> bool:
+    return pile["count"] >= PILE_COUNT and pile["count"] / facts["n_scores"] >= PILE_SHARE
+
+
+def _is_notable(facts: ScoreFacts, pile: Pile) -> bool:
+    is_large = pile["count"] >= max(PILE_COUNT, NOTABLE_SHARE * facts["n_scores"])
+    return is_large and pile["is_mode"]
+
+
+def _end(facts: ScoreFacts, pile: Pile) -> float | None:
+    return pile["score"] if _is_end(facts, pile) else None
+
+
+def _piles(facts: ScoreFacts, piles: list[Pile]) -> str:
+    shares = [
+        f"{x['count'] / facts['n_scores']:.0%} of its scores are {x['score']:g}" for x in piles
+    ]
+    return " and ".join(shares)
