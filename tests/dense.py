@@ -12,6 +12,7 @@ from scipy import special, stats
 from scipy.interpolate import BSpline
 
 TOLERANCE = 1e-7
+REACH = 8.0  # of the grid over the random effects, in standard deviations
 
 
 class Hazard(NamedTuple):
@@ -23,10 +24,27 @@ class Hazard(NamedTuple):
     semi_markov: bool = False
 
 
-def log_likelihood(model, cohort, params):
-    """Each subject's log-likelihood, in the order of ``cohort.ids``."""
+def log_likelihood(model, cohort, params, ids=None):
+    """Each subject's log-likelihood, or that of some `ids`, in the order of ``cohort.ids``."""
     one = _changepoint if hasattr(model, "degree") else _latent_class
-    return np.array([one(model, dict(params), *subject) for subject in subjects(model, cohort)])
+    params = with_facts(model, cohort, params)
+    each = subjects(model, cohort)
+    return np.array([one(model, params, *x) for x in each if ids is None or x[0]["id"] in ids])
+
+
+def with_facts(model, cohort, params):
+    """The parameters, and what the training scores fix: the earliest one's time, and the levels."""
+    rows = [row for _, own, _ in subjects(model, cohort) for row in own]
+    facts = {"_origin": min((row["_time"] for row in rows), default=0.0)}
+    for marker, given in model.links.items():
+        levels = np.unique([row[marker] for row in rows if row["_marker"] == marker])
+        if type(given).__name__ == "Rounded":
+            inner = given.link
+            ends = (inner.low, inner.high) if hasattr(inner, "low") else levels
+            ends = getattr(inner, "knots", ends)
+            levels = np.array(given.levels or np.arange(ends[0], ends[-1] + 1))
+        facts[f"_levels({marker})"] = levels
+    return facts | dict(params)
 
 
 def subjects(model, cohort):
@@ -99,6 +117,7 @@ def m_spline_sum(knots, weights, degree):
 def link(model, params, marker, y):
     """``psi(y)`` and ``psi'(y)``."""
     given, suffix = model.links[marker], f"({marker})" * (len(model.links) > 1)
+    given = getattr(given, "link", given)
     kind = type(given).__name__
     if kind == "Identity":
         return y, 1.0
@@ -119,21 +138,144 @@ def link(model, params, marker, y):
     return (special.betainc(a, b, u) - location) / scale, density / scale / width
 
 
-def score_density(model, params, rows, mean, design, effects, scale=1.0):
-    """``f(Y | component)``, from means ``[component, row]`` and Z ``[component, row, effect]``."""
+def direction(model, marker):
+    return -1 if marker in (model.falling or ()) else 1
+
+
+def score_edges(model, params, marker, y):
+    """The latent values between which the score is y. They are equal if it has a density."""
+    given, suffix = model.links[marker], f"({marker})" * (len(model.links) > 1)
+    kind = type(given).__name__
+    if kind in ("Ordinal", "Rounded"):
+        levels = params[f"_levels({marker})"]
+        if kind == "Ordinal":
+            cuts = [params[f"link.threshold{k}{suffix}"] for k in range(1, len(levels))]
+        else:
+            cuts = link(model, params, marker, (levels[1:] + levels[:-1]) / 2)[0]
+        ends = np.r_[-np.inf, cuts, np.inf][list(levels).index(y) :][:2]
+    else:
+        ends = np.full(2, link(model, params, marker, y)[0], float)
+        if kind == "Censored":
+            ends = np.where([y == given.low, y == given.high], [-np.inf, np.inf], ends)
+    return np.sort(direction(model, marker) * ends)
+
+
+def between(low, high):
+    """The standard normal probability, from the nearer tail."""
+    sign = np.where(low > 0, -1, 1)
+    return sign * (special.ndtr(sign * high) - special.ndtr(sign * low))
+
+
+def noise_sd(params, marker):
+    return params.get(f"residual.sd({marker})", params.get("residual.sd", 1.0))
+
+
+def effects_covariance(params, effects):
     covariance = np.eye(len(effects))
     for (i, a), (j, b) in itertools.combinations_with_replacement(enumerate(effects), 2):
         name = f"random.var({a})" if i == j else f"random.cov({a},{b})"
         covariance[i, j] = covariance[j, i] = params.get(name, covariance[i, j])
-    markers = np.array([row["_marker"] for row in rows])
-    noise = [params.get(f"residual.sd({x})", params.get("residual.sd", 1.0)) for x in markers]
+    return covariance
+
+
+def latent_covariance(model, params, rows, design, effects, scale=1.0):
+    """``[component, row, row]``, of all but the errors."""
+    markers, time = (np.array([row[x] for row in rows]) for x in ("_marker", "_time"))
     own = np.array([params.get(f"marker.sd({x})", 0.0) for x in markers])
-    full = scale**2 * design @ covariance @ design.swapaxes(1, 2)
-    full = full + np.diag(noise) ** 2 + (markers[:, None] == markers) * own**2
+    full = scale**2 * design @ effects_covariance(params, effects) @ design.swapaxes(1, 2)
+    full = full + (markers[:, None] == markers) * own**2
+    if model.serial == "brownian":
+        return full + params["serial.sd"] ** 2 * (np.minimum.outer(time, time) - params["_origin"])
+    if model.serial == "autoregressive":
+        apart = abs(time[:, None] - time)
+        return full + params["serial.sd"] ** 2 * np.exp(-params["serial.rate"] * apart)
+    return full
+
+
+def score_density(model, params, rows, mean, design, effects, scale=1.0):
+    """``f(Y | component)``, from means ``[component, row]`` and Z ``[component, row, effect]``."""
+    if any(type(x).__name__ in ("Ordinal", "Rounded", "Censored") for x in model.links.values()):
+        # Many change points give the same trajectory: all those after the last visit, for one.
+        flat = np.hstack([mean, design.reshape(len(mean), -1)]).round(9)
+        _, first, place = np.unique(flat, axis=0, return_index=True, return_inverse=True)
+        grid = Grid(model, params, rows, effects, scale)
+        return np.array([grid.at(mean[c], design[c]).weights.sum() for c in first])[place.ravel()]
+    markers = [row["_marker"] for row in rows]
+    full = latent_covariance(model, params, rows, design, effects, scale)
+    full = full + np.diag([noise_sd(params, x) for x in markers]) ** 2
     psi, slope = np.transpose([link(model, params, x["_marker"], x[x["_marker"]]) for x in rows])
-    residual = psi - mean
+    residual = psi * [direction(model, x) for x in markers] - mean
     form = (residual * np.linalg.solve(full, residual[..., None])[..., 0]).sum(1)
     return np.exp(-(form + np.linalg.slogdet(2 * np.pi * full)[1]) / 2) * slope.prod()
+
+
+def normal_grid(information):
+    """The trapezoid rule for a standard normal variable, on which scores give this information.
+
+    The step is the least SD that a posterior can have, so the error is about ``exp(-2 pi^2)``.
+    """
+    step = 1 / np.sqrt(1 + information)
+    z = step * np.arange(-(REACH // step), REACH // step + 1)
+    return z, step * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+
+
+class Nodes(NamedTuple):
+    """The random effects ``[node, effect]``, and ``f(Y, effects)`` on them ``[node]``.
+
+    By marker, `own` has its intercept's values, and ``[node, value]`` their law given the rest.
+    """
+
+    effects: Any
+    weights: Any
+    own: Any
+
+
+class Grid:
+    """Some rows' scores on an even grid over the random effects, and over each marker's own.
+
+    A row with no score, such as a visit to predict, only makes the grid finer.
+    """
+
+    def __init__(self, model, params, rows, effects, scale=1.0):
+        values, vectors = np.linalg.eigh(effects_covariance(params, effects))
+        self.root = scale * vectors * np.sqrt(values.clip(0))
+        self.noise = np.array([noise_sd(params, row["_marker"]) for row in rows])
+        self.markers = {x: (params.get(f"marker.sd({x})", 0.0), []) for x in model.links}
+        self.own_information = dict.fromkeys(model.links, 0.0)
+        for j, row in enumerate(rows):
+            marker = row["_marker"]
+            sd, scored = self.markers[marker]
+            self.own_information[marker] += (sd / self.noise[j]) ** 2
+            if marker in row:
+                low, high = score_edges(model, params, marker, row[marker])
+                slope = link(model, params, marker, row[marker])[1] if low == high else None
+                scored.append((j, low, high, slope))
+
+    def at(self, mean, design):
+        """`Nodes`, for one component's means ``[row]`` and Z ``[row, effect]``."""
+        loadings = design @ self.root / self.noise[:, None]
+        information, axes = np.linalg.eigh(loadings.T @ loadings)
+        z, weights = np.zeros((1, 0)), np.ones(1)
+        for points, shares in map(normal_grid, information):
+            z = np.column_stack([z.repeat(len(points), 0), np.tile(points, len(z))])
+            is_near = (z**2).sum(1) <= REACH**2
+            z, weights = z[is_near], np.outer(weights, shares).ravel()[is_near]
+        effects, own = z @ (self.root @ axes).T, {}
+        for marker, (sd, scored) in self.markers.items():
+            points, joint = normal_grid(self.own_information[marker]) if sd else ([0.0], [1.0])
+            intercepts, joint = sd * np.array(points), np.ones((len(z), 1)) * joint
+            for j, low, high, slope in scored:
+                latent = (mean[j] + effects @ design[j])[:, None] + intercepts
+                joint = joint * self._chance(latent, low, high, slope, self.noise[j])
+            weights = weights * joint.sum(1)
+            own[marker] = intercepts, joint / joint.sum(1, keepdims=True).clip(1e-300)
+        return Nodes(effects, weights, own)
+
+    @staticmethod
+    def _chance(latent, low, high, slope, sd):
+        if slope is None:
+            return between((low - latent) / sd, (high - latent) / sd)
+        return slope * np.exp(-(((low - latent) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
 
 
 def hazard(params, name, given, subject, g=0, extra=0.0):

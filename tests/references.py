@@ -26,6 +26,7 @@ LCMM = [name for name in _LCMM if "dynpred" not in name]
 DYNPRED = [name for name in _LCMM if "dynpred" in name]
 SMOOTHHAZARD = [f"smoothhazard/idm_{x}" for x in ("weibull", "weibull_edge_patterns", "mspline")]
 ILLNESS_DEATH = [f"illness_death/{x}" for x in ("small", "paquid_size", "estimated_knots")]
+GENERAL = sorted(f"general/{path.stem}" for path in (FOLDER / "general").glob("*.json"))
 # The maximum likelihood fits of the latent class model: idm_mspline is penalised.
 FITS = [*LCMM, *SMOOTHHAZARD[:2], *ILLNESS_DEATH]
 
@@ -81,12 +82,13 @@ def data_file(name):
 
 @functools.cache
 def load(name):
-    """The case of a name in `CHANGEPOINT`, `LCMM`, `DYNPRED`, `SMOOTHHAZARD` or `ILLNESS_DEATH`."""
+    """The case of a name in `CHANGEPOINT`, `LCMM` or another of the lists above."""
     readers = {
         "changepoint": _changepoint,
         "lcmm": _lcmm,
         "smoothhazard": _smoothhazard,
         "illness_death": _illness_death,
+        "general": _general,
     }
     return readers[name.split("/")[0]](name, _raw(name))
 
@@ -149,7 +151,7 @@ def relabelled(params, model, order):
         moved |= {x: values[g] for g in range(count) if (x := f"{stem}[{g + 1}]") in params}
     for name in _named(moved, r"link\.location"):
         moved[name] += shift * moved[name.replace("location", "scale", 1)]
-    for name in _named(moved, r"link\.offset"):
+    for name in _named(moved, r"link\.(offset|threshold)"):
         moved[name] -= shift
     several = len(model.links) > 1
     if model.class_variance and several and "random.var(intercept)" not in params:
@@ -164,7 +166,8 @@ def _named(params, pattern):
 def _rescaled(params, unit):
     """The parameters of the latent process divided by `unit`."""
     powers = {
-        r"mean\.|contrast\.|knot\.[uv]|residual\.sd|marker\.sd|link\.(offset|weight)": -1,
+        r"mean\.|contrast\.|knot\.[uv]|(residual|marker|serial)\.sd": -1,
+        r"link\.(offset|weight|threshold)": -1,
         r"random\.(var|cov)": -2,
         r"link\.scale": 1,
     }
@@ -437,4 +440,43 @@ def _illness_death(name, raw):
         posterior=pd.read_csv(path, index_col="id") if path.exists() else None,
         unit_intercept=linked,
         truth=_with_unit_error(truth) if linked else truth,
+    )
+
+
+def _general(name, raw):
+    spec, check = raw["model"], raw["independent_check"]
+    (process,), survival, time = spec["processes"], spec["survival"], spec["time_column"]
+    marker, specific = process["name"], process["class_specific_terms"]
+    visits, hazards, outcome, unit = _table(raw["data"]).dropna(subset=marker), {}, None, 1
+    if survival:
+        hazards = {"onset": jm.hazards.Weibull(_formula(survival["covariates"]))}
+        outcome = jm.RightCensored(*(survival[f"{x}_column"] for x in ("time", "event", "entry")))
+        time, unit = "age", 10  # our visits share the hazard's time, and the file's t is in decades
+    model = jm.LatentClassModel(
+        marker,
+        classes=spec["n_classes"],
+        by_class=_formula(specific),
+        common=_formula(x for x in process["fixed_terms"] if x not in specific),
+        random=_formula(process["random_terms"]),
+        hazards=hazards,
+        serial={"BM": "brownian", "AR": "autoregressive"}.get(process.get("serial")),
+    )
+    ours = {
+        r"\.class(\d)$": r"[\1]",
+        r"^hazard\.": "onset.",
+        rf"^{marker}\.(var|cov)\(": r"random.\1(",
+        rf"^{marker}\.threshold": "link.threshold",
+        rf"^{marker}\.(serial|residual)_": r"\1.",
+        rf"^{marker}\.": "mean.",
+    }
+
+    def named(values):
+        for pattern, replacement in ours.items():
+            values = {re.sub(pattern, replacement, x): y for x, y in values.items()}
+        return {x: y / unit if x == "serial.rate" else y for x, y in values.items()}
+
+    cohort = jm.Cohort(visits, id=raw["data"]["subject_column"], time=time, outcome=outcome)
+    estimates, errors = (named(check[f"accurate_{x}"]) for x in ("estimates", "standard_errors"))
+    return Case(
+        name, raw, model, cohort, check["accurate_loglik"], raw["n_parameters"], estimates, errors
     )
