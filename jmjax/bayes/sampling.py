@@ -152,8 +152,10 @@ def _written(model: Model) -> Model:
 
 def _with_cheapest_quadrature(fit: Fit, cohort: Cohort) -> Mixture:
     """A fit may refine its quadrature for digits that no posterior shows, at twice the cost."""
-    if not any(fit.mixture.fineness):
+    if max(fit.mixture.fineness) <= 0:
         return fit.mixture
-    plain = Likelihood(fit.mixture.changed(refinement=0, effect_level=0), cohort)
+    plain = Likelihood(
+        fit.mixture.changed(refinement=0, effect_level=min(fit.mixture.effect_level, 0)), cohort
+    )
     error = plain.values(fit.theta) @ plain.weights - fit.loglik
     return plain.mixture if abs(error) < CLOSE_ENOUGH else fit.mixture

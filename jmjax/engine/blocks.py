@@ -81,6 +81,7 @@ class Data(NamedTuple):
         What it needs that is the same for all rows.
     intervals
         In a block, those of the `visits` that are known only by their edges, if there are any.
+        Each marker that has edges takes an equal stretch of them.
     """
 
     covariates: PyTree
@@ -157,7 +158,7 @@ def cut(rows: Rows, slots: int, least_visits: int = 2, multiple: int = 1) -> lis
     Each bucket's number of blocks is a `multiple` of the number given.
     """
     padded = rows.having(visits=jax.tree.map(_with_zero_visit, rows.data.visits))
-    n_intervals = _intervals_of(padded).count
+    n_intervals = sum((runs.count for runs in _intervals_of(padded)), 0 * rows.count)
     # Those with no interval need no nodes, which repays another shape if they are many.
     is_apart = (n_intervals == 0) & (4 * (n_intervals == 0).sum() > len(n_intervals))
     buckets = []
@@ -215,14 +216,24 @@ class _Ragged:
     first: np.ndarray
     count: np.ndarray
 
+    def places(self, rows: np.ndarray, width: int) -> np.ndarray:
+        return np.append(self.visit, -1)[_places(self.first[rows], self.count[rows], width)]
 
-def _intervals_of(rows: Rows) -> _Ragged:
+
+def _intervals_of(rows: Rows) -> list[_Ragged]:
+    """For each marker that has edges, the scores that are known only by those."""
     visits = rows.data.visits
     if visits is None or visits.lower is None:
-        return _Ragged(np.zeros(0, int), 0 * rows.first, 0 * rows.count)
-    visit = np.flatnonzero(visits.is_interval)
-    first = np.searchsorted(visit, rows.first)
-    return _Ragged(visit, first, np.searchsorted(visit, rows.first + rows.count) - first)
+        return []
+    each = []
+    for is_own, features in zip(visits.markers, visits.lower.features, strict=True):
+        if features is not None:
+            visit = np.flatnonzero(visits.is_interval * is_own)
+            first = np.searchsorted(visit, rows.first)
+            each.append(
+                _Ragged(visit, first, np.searchsorted(visit, rows.first + rows.count) - first)
+            )
+    return each
 
 
 def _places(first: np.ndarray, count: np.ndarray, width: int) -> np.ndarray:
@@ -251,10 +262,10 @@ def _gather(rows: Rows, chosen: np.ndarray, width: int, size: int, multiple: int
         visits=jax.tree.map(lambda leaf: take(leaf, places), rows.data.visits),
         shared=jax.tree.map(repeat, rows.data.shared),
     )
-    runs = _intervals_of(rows)
-    if most := runs.count[chosen].max():
+    by_marker = _intervals_of(rows)
+    if most := max((runs.count[chosen].max() for runs in by_marker), default=0):
         own_width = min(_round_up(max(most, 2)), width)
-        own = np.append(runs.visit, -1)[_places(runs.first[filled], runs.count[filled], own_width)]
+        own = np.hstack([runs.places(filled, own_width) for runs in by_marker])
         assert rows.data.visits is not None
         edges = rows.data.visits._replace(scores=None)
         blocks = blocks._replace(intervals=jax.tree.map(lambda leaf: take(leaf, own), edges))

@@ -9,7 +9,7 @@ from jax import Array
 from jmjax.engine import gaussian, taylor
 from jmjax.engine.gaussian import Variances
 from jmjax.engine.matrices import Matrix
-from jmjax.engine.small import identity, matmul, matvec, transpose
+from jmjax.engine.small import identity, matmul, matvec, places_of_pairs, transpose
 from jmjax.engine.taylor import Taylor, value_of
 
 
@@ -23,10 +23,8 @@ class Normal(NamedTuple):
 def unconditioned(variances: Variances) -> Normal:
     """``N(0, G)``."""
     size = len(gaussian.factor_matrix(variances))
-    rows, columns = np.tril_indices(size)
-    places = np.zeros((len(rows), size, size))
-    places[np.arange(len(rows)), rows, columns] = places[np.arange(len(rows)), columns, rows] = 1
-    covariance = taylor.linear(variances.covariance, places.reshape(len(rows), -1, 1, 1))
+    is_entry = places_of_pairs(size).ravel() == np.arange(size * (size + 1) // 2)[:, None]
+    covariance = taylor.linear(variances.covariance, 1.0 * is_entry[:, :, None, None])
     return Normal(Matrix.of(np.zeros((size, 1, 1, 1))), Matrix(covariance, size))
 
 

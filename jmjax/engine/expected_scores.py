@@ -182,11 +182,13 @@ def _over_latent_scores(
         return function(mean + (design * effects[:, None]).sum(0), jnp.sqrt(variance + noise))
 
     effects = scores.random_effects(process_at)
+    has_edges = [link.has_edges for link in engine.structure.links]
+    is_of_group = jnp.asarray(visits.markers)[np.array(has_edges)]
 
     def average(function: OfNormal) -> Array:
         if effects.nodes is None:
             return of_normal(function, effects.mean, effects.covariance)
-        exact = _over_nodes(lambda *own: of_normal(function, *own), effects.nodes)
+        exact = _over_nodes(lambda *own: of_normal(function, *own), effects.nodes, is_of_group)
         if target is not None:
             return exact
         # At a subject's own visits the effects are close to normal, and the slopes of that
@@ -197,7 +199,7 @@ def _over_latent_scores(
     return average
 
 
-def _over_nodes(function: OfNormal, nodes: Nodes) -> Array:
+def _over_nodes(function: OfNormal, nodes: Nodes, is_of_group: Array) -> Array:
     """A function of the effects' mean and covariance, averaged over the nodes.
 
     It starts from the normal distribution that the nodes were placed for, and they add only the
@@ -205,10 +207,13 @@ def _over_nodes(function: OfNormal, nodes: Nodes) -> Array:
     """
 
     def add(total: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
-        node, excess = own
+        node, by_group = own
+        excess = by_group[0]  # which also serves the markers that have no group
+        if len(by_group) > 1:
+            excess = excess + (is_of_group * (by_group - excess)[:, None]).sum(0)
         effects = nodes.centre + (nodes.loadings * node[:, None, None]).sum(1)
         return total + excess * function(effects, nodes.rest), None
 
     whole = nodes.rest + (nodes.loadings[:, None] * nodes.loadings).sum(2)
-    excess = nodes.shares - nodes.weights[:, None, None]
+    excess = (nodes.shares - nodes.weights[:, None, None]).swapaxes(0, 1)
     return jax.lax.scan(add, function(nodes.centre, whole), (jnp.asarray(nodes.nodes), excess))[0]

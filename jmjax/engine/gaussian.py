@@ -16,6 +16,7 @@ from jmjax.engine.small import (
     joined,
     matmul,
     matvec,
+    places_of_pairs,
     stacked,
     stored,
     transpose,
@@ -151,8 +152,7 @@ def log_density(
 
         # G with G.
         table = summed(lower, 0.5 * lower - pairs)
-        place = np.zeros((len(random),) * 2, int)
-        place[a, b] = place[b, a] = np.arange(len(a))
+        place = places_of_pairs(len(random))
         i, j, k, m = a[:, None], b[:, None], a, b
         orders = [(i, k, j, m), (i, m, j, k), (j, k, i, m), (j, m, i, k)]
         fourfold = sum(table[:, place[p, q], place[r, s]] for p, q, r, s in orders)

@@ -1,7 +1,7 @@
 """Scores that are known only to lie between two edges: ordinal, rounded or censored ones.
 
 The exact scores leave the random effects u normal. The other scores see only some sums of them,
-``v = sums @ u``, and these alone need nodes: ``v = mean + root @ (centre + scale * node)``.
+``v = sums @ u``, and these alone need nodes: ``v = mean + root @ (centre + frame @ node)``.
 """
 
 import functools
@@ -16,6 +16,7 @@ from jax import Array
 from jmjax.engine import node_sums, placement
 from jmjax.engine.conditioning import Normal
 from jmjax.engine.matrices import Matrix, concatenated, mapped
+from jmjax.engine.node_loops import joint_rule
 from jmjax.engine.node_sums import FixedLevel, Level
 from jmjax.engine.placement import Edges, Placement
 from jmjax.engine.small import (
@@ -29,7 +30,8 @@ from jmjax.engine.small import (
     transpose,
 )
 from jmjax.engine.taylor import held
-from jmjax.numerics import cubature, normal
+from jmjax.numerics import normal
+from jmjax.numerics.quadrature import Quadrature
 
 # Added to the variances of v, so that they have a root where a covariance has lost rank: a share
 # of each, and a share of the error's. Neither moves a log-likelihood.
@@ -39,10 +41,24 @@ ERROR_JITTER = 1e-9
 
 @dataclass(frozen=True)
 class SeenEffects:
-    """On the rows of intervals, ``Z @ u = Z[columns] @ sums @ u``."""
+    """On the rows of intervals, ``Z @ u = Z[columns] @ sums @ u``.
+
+    The last `n_own` of them are intercepts, one for each marker that has edges, in their order.
+    """
 
     columns: tuple[int, ...]
     sums: tuple[tuple[float, ...], ...]
+    n_own: int = 0
+
+    @property
+    def n_shared(self) -> int:
+        """The number that need nodes together."""
+        return len(self.columns) - self.n_own
+
+    def rule(self, level: int) -> Quadrature:
+        """Nodes ``[node, axis]``. Each own axis is integrated apart, so they all take one value."""
+        nodes, weights = joint_rule(self.n_shared, level, is_nested=self.n_own > 0)
+        return Quadrature(nodes[:, np.arange(len(self.columns)).clip(max=self.n_shared)], weights)
 
     @classmethod
     def every(cls, n_effects: int) -> "SeenEffects":
@@ -63,20 +79,24 @@ class Nodes(NamedTuple):
     """At a node, the random effects are ``N(centre + loadings @ node, rest)``.
 
     `shares` are the nodes' probabilities, and the rule's `weights` what they would be if the
-    effects were normal.
+    effects were normal. With intercepts of their own, each marker has its own group of shares.
     """
 
     nodes: np.ndarray  # [node, axis]
     weights: np.ndarray
-    shares: Array  # [node, component, subject]
+    shares: Array  # [group, node, component, subject]
     centre: Array  # [effect, component, subject]
     loadings: Array  # [effect, axis, component, subject]
     rest: Array  # [effect, effect, component, subject]
 
     def moments(self) -> tuple[Array, Array]:
-        """The effects' mean and covariance, over all the nodes."""
-        mean = jnp.tensordot(self.nodes.T, self.shares, 1)
-        squares = jnp.tensordot(self.nodes.T[:, None] * self.nodes.T, self.shares, 1)
+        """The effects' mean, and their covariance as far as any one score depends on it."""
+        n_groups, n_axes = len(self.shares), self.nodes.shape[1]
+        group = (np.arange(n_axes) - (n_axes - n_groups)).clip(0)
+        mean = jnp.einsum("na,ancs->acs", self.nodes, self.shares[group])
+        products = jnp.einsum("na,nb,ancs->abcs", self.nodes, self.nodes, self.shares[group])
+        is_lower = np.tri(n_axes)[:, :, None, None]
+        squares = is_lower * products + (1 - is_lower) * transpose(products)
         between = matmul(self.loadings, squares - mean[:, None] * mean)
         covariance = self.rest + matmul(between, transpose(self.loadings))
         return self.centre + matvec(self.loadings, mean), covariance
@@ -98,6 +118,7 @@ class Integral:
     def __init__(self, scores: IntervalScores, effects: Normal, seen: SeenEffects) -> None:
         self._scores = scores
         self._effects = effects
+        self._seen = seen
         self._sums = Matrix.of(np.array(seen.sums)[:, :, None, None])
         self._design = stacked([scores.random_design[column] for column in seen.columns])
         self._mean = self._sums @ effects.mean
@@ -115,13 +136,13 @@ class Integral:
         # The regression of u on x. It follows the parameters as `_root` does, to the first order.
         inverse = matmul(identity(len(inverse)) - self._root_step.value, inverse)
         loadings = matmul(covariance, transpose(matmul(inverse, self._sums.value)))
-        rule = cubature.normal_rule(len(inverse), level.level)
+        rule = self._seen.rule(level.level)
         return Nodes(
             nodes=rule.nodes,
             weights=rule.weights,
             shares=node_sums.shares(self._operands, place, level),
             centre=self._effects.mean.value[:, 0] + matvec(loadings, place.centre),
-            loadings=loadings * place.scale,
+            loadings=matmul(loadings, place.frame),
             rest=covariance - matmul(loadings, transpose(loadings)),
         )
 
@@ -159,7 +180,7 @@ class Integral:
 
     @functools.cached_property
     def _placement(self) -> Placement:
-        return placement.place(self._edges)
+        return placement.place(self._edges, self._seen.n_shared)
 
     @functools.cached_property
     def _turned_root(self) -> tuple[Array, Array]:
@@ -191,19 +212,23 @@ class Integral:
         moved = Matrix.of(identity(n_axes)) + step - (step @ step.T).through(_lower_half)
 
         # A column for the edges, and then one for each axis.
-        frame = joined([place.centre[:, None], identity(n_axes) * place.scale], axis=1)
+        frame = joined([place.centre[:, None], place.frame], axis=1)
         first_column = Matrix.of(np.eye(1, 1 + n_axes)[:, :, None, None])
         columns = moved.through(lambda own: matmul(root, matmul(own, frame)))
         columns = columns + self._mean @ first_column
-        to_kinds = np.eye(2 + n_axes, 1 + n_axes, k=-1)
+        n_loadings = min(n_axes, self._seen.n_shared + 1)  # a score has at most one own axis
+        to_kinds = np.eye(2 + n_loadings, 1 + n_axes, k=-1)
+        to_kinds[-1, n_loadings:] = 1
         to_kinds[:2, 0] = -1
         of_effects = columns.through(
             lambda own: matmul(matmul(to_kinds[:, :, None, None], transpose(own)), self._design)
         )
 
         n_scores = self._design.shape[1]
-        of_edges = concatenated([scores.lower, scores.upper, jnp.zeros((n_axes * n_scores, 1, 1))])
-        scale = mapped(lambda own: jnp.tile(own, (2 + n_axes, 1, 1)), scores.root_precision)
+        of_edges = concatenated(
+            [scores.lower, scores.upper, jnp.zeros((n_loadings * n_scores, 1, 1))]
+        )
+        scale = mapped(lambda own: jnp.tile(own, (2 + n_loadings, 1, 1)), scores.root_precision)
         return (of_edges + of_effects.entries) * scale
 
 

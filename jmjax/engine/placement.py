@@ -10,20 +10,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jmjax.engine.small import (
-    diagonal,
     invert_plus_identity,
     matmul,
     matvec,
     principal_axes,
+    root_and_inverse,
     stored,
     transpose,
 )
 from jmjax.numerics import normal
 
-SWEEPS = 6  # the same for all, so that no subject's result depends on the others in their block
+SWEEPS = 4  # the same for all, so that no subject's result depends on the others in their block
 DAMPING = 0.75  # all scores are updated at once, which would overshoot
 
 
@@ -50,20 +51,31 @@ class Cavity(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """``x = axes @ (centre + scale * node)``. The scores say most of the first axis."""
+    """``x = axes @ (centre + frame @ node)``, where the scores say most of the first axis.
+
+    Any axes after the first `n_shared` are each one marker's own, and are independent given those.
+    """
 
     axes: Array
     centre: Array
-    scale: Array
+    frame: Array
+    n_shared: int
 
 
-def place(edges: Edges) -> Placement:
+def place(edges: Edges, n_shared: int) -> Placement:
     """Centre the nodes on the distribution of x, and turn them to its principal axes."""
-    sites = fitted_sites(edges)
-    axes = principal_axes(_information(edges.loadings, sites))
-    loadings = matmul(transpose(axes), edges.loadings)
-    mean, covariance = _moments(loadings, sites)
-    return Placement(axes, mean, jnp.sqrt(diagonal(covariance)))
+    mean, covariance = _moments(edges.loadings, fitted_sites(edges))
+    n_own = len(mean) - n_shared
+    turn = principal_axes(-covariance[:n_shared, :n_shared])
+    is_own = np.arange(len(mean)) >= n_shared
+    axes = (
+        jnp.pad(turn, [(0, n_own), (0, n_own), (0, 0), (0, 0)]) + np.diag(is_own)[..., None, None]
+    )
+    frame, _ = root_and_inverse(matmul(transpose(axes), matmul(covariance, axes)))
+    is_kept = np.eye(len(mean), dtype=bool) | (is_own[:, None] & ~is_own)  # the rest is rounding
+    return Placement(
+        axes, matvec(transpose(axes), mean), frame * is_kept[..., None, None], n_shared
+    )
 
 
 def fitted_sites(edges: Edges) -> Sites:
@@ -94,10 +106,6 @@ def left_out(loadings: Array, sites: Sites) -> Cavity:
     return stored(Cavity((mean - variance * sites.pull) / kept, variance / kept))
 
 
-def _information(loadings: Array, sites: Sites) -> Array:
-    return matmul(loadings * sites.precision, transpose(loadings))
-
-
 def _moments(loadings: Array, sites: Sites) -> tuple[Array, Array]:
-    covariance, _ = invert_plus_identity(_information(loadings, sites))
+    covariance, _ = invert_plus_identity(matmul(loadings * sites.precision, transpose(loadings)))
     return matvec(covariance, matvec(loadings, sites.pull)), covariance

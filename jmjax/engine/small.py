@@ -57,6 +57,14 @@ def diagonal(matrix: Array) -> Array:
     return stacked([matrix[i, i] for i in range(len(matrix))])
 
 
+def places_of_pairs(size: int) -> np.ndarray:
+    """``[size, size]``: each pair's place in a lower triangle."""
+    places = np.zeros((size, size), int)
+    rows, columns = np.tril_indices(size)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return places
+
+
 def root_and_inverse(matrix: Array) -> tuple[Array, Array]:
     """The lower triangular L with ``matrix = L L'``, and its inverse."""
     size = len(matrix)

@@ -11,7 +11,6 @@ from jmjax.data.cohort import Cohort
 from jmjax.fitting.findings import Findings, Mode, merged
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Fineness, Mixture
-from jmjax.numerics import cubature
 from jmjax.optimize.bfgs import bfgs
 from jmjax.optimize.constraints import Constraints
 from jmjax.optimize.marquardt import marquardt
@@ -25,7 +24,7 @@ RIVAL = 2.0  # modes this close to the best are reported
 # How far the next finer rule may move the log-likelihood. The true errors are under twice these.
 TOTAL_ERROR = 0.005
 SUBJECT_ERROR = 0.001
-MOST_REFINEMENT = 3  # steps, of either quadrature
+MOST_REFINEMENT = 3  # doublings of the nodes over times
 
 # The scout is a cheaper likelihood, on which the starts need only tell the modes apart.
 SCOUT_SUBJECTS = 10_000  # drawn from a cohort that is over twice as large
@@ -204,7 +203,7 @@ class Search:
         coarse = self.mixture.effort.refinement
         fineness = Fineness(
             refinement=self.mixture.refinement if coarse is None else coarse,
-            effect_level=cubature.LEVELS[0] if self.mixture.needs_nodes else 0,
+            effect_level=self.mixture.effect_levels[0],
         )
         if len(self.cohort) <= 2 * SCOUT_SUBJECTS:
             return self.likelihood(fineness)
@@ -272,7 +271,8 @@ class Search:
             if total_holds and subjects_hold:
                 continue
             is_accurate = False
-            if max(finer) <= MOST_REFINEMENT:
+            can_be_checked = finer.effect_level < max(*self.mixture.effect_levels, 1)
+            if finer.refinement <= MOST_REFINEMENT and can_be_checked:
                 refined = Fineness._make(map(max, refined, finer))
         return QuadratureCheck(error, is_accurate, refined)
 
@@ -312,6 +312,10 @@ class Search:
             Its iterations include those of `run`.
         """
         fineness = self.mixture.fineness
+        if not is_exact and self.mixture.needs_nodes and fineness.effect_level == 0:
+            fineness = fineness._replace(
+                effect_level=-1
+            )  # which is often enough, as the check shows
         iterations = run.iterations
         error = 0.0
         while True:

@@ -67,7 +67,7 @@ class Mixture(ABC):
     refinement
         Of the quadratures over times. Each unit doubles their nodes.
     effect_level
-        Of the one over the random effects, among `cubature.LEVELS`.
+        Of the one over the random effects, among `effect_levels`.
     """
 
     slots: ClassVar[int]  # visit places in a block, chosen so that its arrays stay in cache
@@ -96,8 +96,11 @@ class Mixture(ABC):
         self.space = Space.of(self.segments())
         check_limit("parameters", self.space.size, "Simplify the model.")
         if self.needs_nodes:
-            remedy = "Use fewer random effects, or marker_intercepts=False."
-            check_limit("random effects that need nodes", len(self.seen_effects.columns), remedy)
+            seen = self.seen_effects
+            check_limit("random effects of discrete scores", seen.n_shared, "Use fewer.")
+            check_limit(
+                "discrete markers with intercepts", seen.n_own, "Use marker_intercepts=False."
+            )
 
     @classmethod
     def from_cohort(
@@ -207,6 +210,11 @@ class Mixture(ABC):
         return any(link.has_edges for link in self.model.links.values())
 
     @property
+    def effect_levels(self) -> range:
+        """Those that the rule over the random effects can take."""
+        return cubature.levels(self.seen_effects.n_shared) if self.needs_nodes else range(1)
+
+    @property
     def fineness(self) -> Fineness:
         """Of the quadratures in use."""
         return Fineness(self.refinement, self.effect_level)
@@ -228,7 +236,7 @@ class Mixture(ABC):
         """So many places in a block, or fewer if JAX must hold each one's nodes at once."""
         if not self.needs_nodes:
             return slots
-        rule = cubature.normal_rule(len(self.seen_effects.columns), self.effect_level)
+        rule = self.seen_effects.rule(self.effect_level)
         n_components = NODES * 2**self.refinement if self.has_changepoint else self.n_classes
         return int(np.clip(NODES_HELD / (len(rule.weights) * n_components), 1, slots))
 

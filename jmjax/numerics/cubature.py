@@ -1,7 +1,7 @@
 """Rules for the mean over several standard normal variables, of which the first matter most.
 
 Every rule is exact for polynomials of degree 5, which is what a Hessian needs of a Gaussian
-integrand.
+integrand. Each level has more nodes than the one before along every axis.
 """
 
 import functools
@@ -13,29 +13,44 @@ import numpy as np
 
 from jmjax.numerics.quadrature import Quadrature, hermite
 
-LEVELS = range(-1, 5)  # the coarsest is for searching, and the finest only checks the one before
+COARSEST = -2  # which is only for searching; 0 is accurate for most data
 
 # Gauss-Hermite nodes along each axis, by the number of axes and then by level.
 PRODUCTS: dict[int, list[tuple[int, ...]]] = {
-    1: [(16,), (32,), (64,), (128,), (200,), (320,)],
-    2: [(5, 3), (12, 5), (21, 9), (41, 17), (81, 33), (161, 65)],
-    3: [(5, 3, 3), (11, 5, 3), (19, 9, 5), (35, 15, 7), (65, 25, 11), (121, 41, 17)],
-    4: [(5, 3, 3, 3), (9, 5, 5, 3), (15, 7, 5, 5), (25, 11, 7, 5), (41, 17, 9, 7), (65, 25, 13, 9)],
-}
-LEAST_WEIGHTS = [0, 1e-9, 1e-11, 1e-13, 1e-15, 1e-17]  # by level; lighter nodes are dropped
-SPARSE_NODES = (1, 3, 5, 9, 15, 25, 41, 65)  # on one axis, by its share of a sparse rule's depth
+    1: [(8,), (16,), (32,), (64,), (128,), (256,), (512,), (1024,)],
+    2: [(5, 3), (8, 4), (13, 7), (21, 12), (37, 21), (65, 37), (129, 73), (257, 145)],
+    3: [(4, 3, 3), (7, 4, 4), (11, 7, 5), (17, 10, 7), (27, 17, 11), (45, 27, 17), (73, 45, 29), (129, 73, 49)],
+    4: [(4, 3, 3, 3), (6, 4, 3, 3), (9, 6, 4, 4), (13, 9, 6, 5), (19, 13, 9, 7), (29, 19, 13, 9), (45, 29, 17, 11)],
+}  # fmt: skip
+INNER_NODES = (8, 8, 16, 24, 40, 64, 112, 192)  # by level, for an axis nested in the others
+SPARSE_NODES = (1, 3, 5, 9, 15, 25, 41)  # on one axis, by its share of a sparse rule's depth
+LEAST_WEIGHT = 1e-12  # at level 0, and a tenth as much at each next one; lighter nodes are dropped
+
+
+def levels(n_axes: int) -> range:
+    """Those that there are. The finest only checks the one before."""
+    count = len(PRODUCTS[n_axes]) if n_axes in PRODUCTS else 5 if n_axes <= 6 else 4
+    return range(COARSEST, COARSEST + count)
 
 
 @functools.cache
 def normal_rule(n_axes: int, level: int) -> Quadrature:
     """Nodes ``[node, axis]``, and their weights, of which some are negative past four axes."""
-    place = LEVELS.index(level)
+    place = levels(n_axes).index(level)
     if n_axes in PRODUCTS:
-        nodes, weights = _product(PRODUCTS[n_axes][place])
-    else:
-        nodes, weights = _sparse(n_axes, depth=2 + place)
-    is_kept = np.abs(weights) > LEAST_WEIGHTS[place]
-    return Quadrature(nodes[is_kept], weights[is_kept] / weights[is_kept].sum())
+        return _pruned(_product(PRODUCTS[n_axes][place]), level)
+    return _pruned(_sparse(n_axes, depth=2 + place), level)
+
+
+@functools.cache
+def inner_rule(level: int) -> Quadrature:
+    """The same for one axis that is integrated at each node of the others."""
+    return _pruned(_product([INNER_NODES[level - COARSEST]]), level)
+
+
+def _pruned(rule: Quadrature, level: int) -> Quadrature:
+    is_kept = np.abs(rule.weights) > LEAST_WEIGHT / 10.0**level
+    return Quadrature(rule.nodes[is_kept], rule.weights[is_kept] / rule.weights[is_kept].sum())
 
 
 def _product(counts: Sequence[int]) -> Quadrature:

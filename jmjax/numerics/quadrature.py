@@ -45,7 +45,9 @@ def hermite(count: int) -> Quadrature:
     -------
     Quadrature
     """
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    from scipy.special import roots_hermitenorm
+
+    nodes, weights = roots_hermitenorm(count)
     return Quadrature(nodes, weights / weights.sum())
 
 

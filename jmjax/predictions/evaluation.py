@@ -13,6 +13,7 @@ from jmjax.engine.blocks import Data, Rows
 from jmjax.engine.contract import Structure
 from jmjax.engine.quantities import Quantity, at_draws, with_standard_error
 from jmjax.errors import first_few, warn
+from jmjax.models.mixture import Fineness
 from jmjax.models.parameter_map import ModelMap
 from jmjax.numerics.arrays import Numbers
 from jmjax.numerics.compiling import numerical
@@ -97,9 +98,11 @@ def evaluate(
     visit. `finer` refines the rule over a latent time.
     """
     chosen, mixture = Intervals.of(options), result.mixture
+    # A forecast reaches further than the scores, so it takes at least the usual nodes.
+    mixture = mixture.at(Fineness(mixture.refinement + finer, max(mixture.effect_level, 0)))
     job = _Job(
         quantity=quantity,
-        structure=mixture.changed(refinement=mixture.refinement + finer).structure,
+        structure=mixture.structure,
         parameter_map=jax.device_put(mixture.parameter_map),
         rows=rows,
         buckets=blocks.cut(rows, mixture.slots_for_all_nodes(mixture.slots), LEAST_VISITS),

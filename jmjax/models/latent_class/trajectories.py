@@ -116,12 +116,12 @@ class Trajectories:
         n_shared, links = len(self.facts["random"]), self.model.links.values()
         own = [n_shared + marker for marker, link in enumerate(links) if link.has_edges]
         sums = np.eye(n_shared + len(links))
-        if has_intercept(self.model.random):  # which can stand for one marker's own as well
-            first = own.pop(0)
-            sums[0, first] = 1
-            sums[own, first] = -1
-        columns = (*range(n_shared), *own)
-        return SeenEffects(columns, tuple(tuple(sums[column].tolist()) for column in columns))
+        if len(own) == 1 and has_intercept(self.model.random):  # which can take that one in
+            sums[0, own.pop()] = 1
+        columns, chosen = [*range(n_shared), *own], sums[[*range(n_shared), *own]]
+        if not n_shared:  # one that is always 0 spares the integral a special case
+            columns, chosen = [0, *columns], np.pad(chosen, ((1, 0), (0, 0)))
+        return SeenEffects(tuple(columns), tuple(map(tuple, chosen.tolist())), len(own))
 
     def segments(self) -> list[Segment]:
         """The parameters."""
