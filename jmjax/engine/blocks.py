@@ -167,8 +167,7 @@ def cut(rows: Rows, slots: int, least_visits: int = 2, multiple: int = 1) -> lis
         while len(waiting):
             counts = rows.count[waiting]
             width = _round_up(max(counts[0], least_visits))
-            waste = width * len(counts) - 3 * np.maximum(counts, least_visits).sum()
-            n_taken = (counts * 4 > width).sum() if waste > slots else len(counts)
+            n_taken = _n_alike(counts, width, least_visits, slots, n_intervals[waiting].max() > 0)
             size = 2 ** max(1, int(np.log2(slots / max(width, 8))))
             buckets.append(_gather(padded, waiting[:n_taken], width, size, multiple))
             waiting = waiting[n_taken:]
@@ -186,6 +185,17 @@ def in_order(buckets: list[Bucket]) -> np.ndarray:
     """The index that puts the buckets' concatenated results back in the subjects' order."""
     subjects = np.concatenate([bucket.subjects.ravel() for bucket in buckets])
     return np.argsort(subjects, kind="stable")[(subjects < 0).sum() :]
+
+
+def _n_alike(counts: np.ndarray, width: int, least: int, slots: int, has_nodes: bool) -> int:
+    """How many of these subjects, from the one with most visits, share a shape.
+
+    Another shape must repay its compiling, which it does sooner where each place has many nodes.
+    """
+    places, used = width * len(counts), np.maximum(counts, least).sum()
+    if has_nodes and places - 1.25 * used > 4 * slots:
+        return max((counts * 1.6 > width).sum(), 1)
+    return (counts * 4 > width).sum() if places - 3 * used > slots else len(counts)
 
 
 def _by_subject(data: Data) -> Data:

@@ -55,11 +55,16 @@ def score_rule(link: Link, facts: LinkFacts) -> OverRange | OverLatent:
 
     if not link.has_density and len(levels) <= MOST_STEPS:
         return OverRange(low, np.diff(levels), features(link.ends(facts, levels[:-1]).high))
-    if np.isfinite([low, high]).all():
-        nodes, weights = quadrature.legendre(RANGE_NODES)
-        return OverRange(low, (high - low) * weights, features(low + (high - low) * nodes))
-    ends = (features(np.array([end])) if end in levels else None for end in (low, high))
-    return OverLatent(facts, *ends)
+    ends = link.ends(facts, np.array([low, high]))
+    first, last = ends.high[:1], ends.low[1:]  # where the tails begin
+    if not np.isfinite([low, high]).all():
+        floor = features(first) if low in levels else None
+        return OverLatent(facts, floor, ceiling=features(last) if high in levels else None)
+    nodes, weights = quadrature.legendre(RANGE_NODES)
+    scores, widths = first + (last - first) * nodes, (last - first) * weights
+    if link.has_edges:
+        scores, widths = np.r_[first, scores, last], np.r_[first - low, widths, high - last]
+    return OverRange(low, widths, features(scores))
 
 
 def level_rule(link: Link, facts: LinkFacts) -> OverRange:

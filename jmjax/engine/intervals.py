@@ -27,6 +27,7 @@ from jmjax.engine.small import (
     matvec,
     root_and_inverse,
     stacked,
+    stored,
     transpose,
 )
 from jmjax.engine.taylor import held
@@ -235,4 +236,4 @@ class Integral:
 def _lower_half(matrix: Array) -> Array:
     """The lower triangle, with half the diagonal."""
     size = len(matrix)
-    return matrix * (np.tri(size)[:, :, None, None] - identity(size) / 2)
+    return stored(matrix * (np.tri(size)[:, :, None, None] - identity(size) / 2))

@@ -246,7 +246,7 @@ def _sums_over(at: _AtNodes, terms: Array, nodes: Array, slopes: Array | None) -
 
     # How each kind of operand moves each edge: [kind, node].
     on_nodes = jnp.pad(nodes, ((2, 0), (0, 0)))
-    on_lower, on_upper = (stored(np.eye(len(on_nodes))[:, [edge]] - on_nodes) for edge in (0, 1))
+    on_lower, on_upper = (stored(jnp.eye(len(on_nodes), 1, -edge) - on_nodes) for edge in (0, 1))
     rows, columns = np.tril_indices(len(on_nodes))
 
     def summed(values: Array, factors: Array) -> Array:

@@ -89,7 +89,7 @@ class Filter(NamedTuple):
 
         whole = values + jnp.zeros_like(self.gain)
         _, surprises = jax.lax.scan(visit, jnp.zeros_like(whole[0]), (self.decay, self.gain, whole))
-        return surprises * self.scale
+        return stored(stored(surprises) * self.scale)
 
 
 class Scores(NamedTuple):

@@ -69,4 +69,6 @@ def _recast(
     censored = [rival for rival in rivals if isinstance(rival, Censored)]
     low = scores.min() if any(rival.low == scores.min() for rival in censored) else None
     high = scores.max() if any(rival.high == scores.max() for rival in censored) else None
-    return link if low is None and high is None else Censored(low, high, link.continuous), facts
+    return link if low is None and high is None else Censored(
+        low, high, link.continuous, max(x.step for x in censored)
+    ), facts

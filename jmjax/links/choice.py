@@ -12,6 +12,7 @@ MOST_ORDINAL_LEVELS = 7
 PILE_SHARE = 0.1  # of the scores at one end, from which it is a floor or a ceiling
 PILE_COUNT = 10
 NOTABLE_SHARE = 0.03  # a smaller pile can still be taken for a class in a large cohort
+MOST_STEPS = 100  # of a scale whose rounding counts, though its scores are not whole
 SCORES_TO_A_LEVEL = 10  # with this many to each distinct value, the scores are discrete
 
 
@@ -29,6 +30,7 @@ class ScoreFacts(TypedDict):
     n_scores: int
     n_distinct: int
     are_whole: bool
+    step: float  # between the closest values, if they are whole or few; and else 0
     lowest: Pile
     highest: Pile
     was_chosen: bool
@@ -38,6 +40,9 @@ def describe_scores(scores: np.ndarray, was_chosen: bool) -> ScoreFacts:
     """The facts of scores that are not all the same."""
     values, counts = np.unique(scores, return_counts=True)
 
+    are_whole = bool((values == values.round()).all())
+    are_few = len(values) <= min(MOST_STEPS, len(scores) / SCORES_TO_A_LEVEL)
+
     def pile(end: int, inner: int) -> Pile:
         is_mode = bool(counts[end] > counts[inner])
         return {"score": float(values[end]), "count": int(counts[end]), "is_mode": is_mode}
@@ -45,7 +50,8 @@ def describe_scores(scores: np.ndarray, was_chosen: bool) -> ScoreFacts:
     return {
         "n_scores": len(scores),
         "n_distinct": len(values),
-        "are_whole": bool((values == values.round()).all()),
+        "are_whole": are_whole,
+        "step": float(np.diff(values).min()) if are_whole or are_few else 0.0,
         "lowest": pile(0, 1),
         "highest": pile(-1, -2),
         "was_chosen": was_chosen,
@@ -62,7 +68,11 @@ def called_for(facts: ScoreFacts, continuous: Link) -> Link:
     if facts["n_distinct"] <= MOST_ORDINAL_LEVELS:
         return Ordinal()
     low, high = (_end(facts, pile) for pile in (facts["lowest"], facts["highest"]))
-    return continuous if low is None and high is None else Censored(low, high, continuous)
+    return (
+        continuous
+        if low is None and high is None
+        else Censored(low, high, continuous, facts["step"])
+    )
 
 
 def reason_for(facts: ScoreFacts, link: Link) -> str:
@@ -76,6 +86,11 @@ def reason_for(facts: ScoreFacts, link: Link) -> str:
 
 def risk_of(name: str, facts: ScoreFacts, link: Link) -> str | None:
     """What it risks to take these scores as continuous, if anything."""
+    if isinstance(link, Censored) and not link.step and facts["step"]:
+        return (
+            f"{name} is rounded, so a score at an end also stands for some inside it, and its link "
+            f"does not allow for that. This inflates the variances. Give it step={facts['step']:g}."
+        )
     if link.has_edges:
         return None
     risks = "which biases the slopes and variances, and can invent classes"

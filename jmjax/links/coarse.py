@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -153,11 +154,15 @@ class Censored(Coarse):
         The floor and the ceiling. Give either or both.
     link
         Any continuous link.
+    step
+        Between neighbouring scores, if they are rounded: 1 for whole numbers. A score of 30 then
+        stands for all from 29.5, and taking it for 30 or more would inflate the variances.
     """
 
     low: float | None = None
     high: float | None = None
     link: Link = field(default_factory=Identity)
+    step: float = 0.0
 
     def __post_init__(self) -> None:
         self.check_link()
@@ -167,6 +172,9 @@ class Censored(Coarse):
             raise ModelError(f"Censored needs a low, a high, or both with low < high; got {self}.")
         if not all(lowest <= end <= highest for end in given):
             raise ModelError(f"The ends of {self} must be within its link's range.")
+        low, high = self.stated_bounds()
+        if not (isinstance(self.step, int | float | np.number) and 0 <= self.step < high - low):
+            raise ModelError(f"step must be 0 or more, and less than the range; got {self}.")
 
     def stated_bounds(self) -> tuple[float, float]:
         return self._within(*self.link.stated_bounds())
@@ -184,7 +192,7 @@ class Censored(Coarse):
         return np.array([end for end in (self.low, self.high) if end is not None], float)
 
     def ends(self, facts: LinkFacts, scores: np.ndarray) -> Ends:
-        low, high = self._within(-np.inf, np.inf)
+        low, high = self._cuts
         inside = scores.clip(low, high)
         return Ends(
             np.where(scores <= low, -np.inf, inside), np.where(scores >= high, np.inf, inside)
@@ -194,7 +202,17 @@ class Censored(Coarse):
         return replace(self, link=self.link.structure())
 
     def inverse(self, facts: LinkFacts, values: LinkValues, latent: Numbers) -> Numbers:
-        return self.link.inverse(facts, values, latent).clip(*self._within(-np.inf, np.inf))
+        scores = self.link.inverse(facts, values, latent)
+        where = np.where if isinstance(scores, np.ndarray) else jnp.where
+        low, high = self._cuts
+        lowest, highest = self._within(-np.inf, np.inf)
+        return where(scores <= low, lowest, where(scores >= high, highest, scores))
+
+    @property
+    def _cuts(self) -> tuple[float, float]:
+        """Where the tails begin."""
+        low, high = self._within(-np.inf, np.inf)
+        return low + self.step / 2, high - self.step / 2
 
     def _within(self, low: float, high: float) -> tuple[float, float]:
         return low if self.low is None else self.low, high if self.high is None else self.high

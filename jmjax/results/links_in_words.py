@@ -35,7 +35,6 @@ def risks(mixture: Mixture) -> list[str]:
 def _as_typed(link: Link) -> str:
     if not isinstance(link, Censored):
         return type(link).__name__
-    ends = [
-        f"{key}={end:g}" for key, end in (("low", link.low), ("high", link.high)) if end is not None
-    ]
-    return f"Censored({', '.join(ends)})"
+    settings = {"low": link.low, "high": link.high, "step": link.step or None}
+    given = [f"{key}={value:g}" for key, value in settings.items() if value is not None]
+    return f"Censored({', '.join(given)})"
