@@ -81,6 +81,7 @@ class Data(NamedTuple):
         What it needs that is the same for all rows.
     intervals
         In a block, those of the `visits` that are known only by their edges, if there are any.
+        Each marker that has edges takes an equal stretch of them.
     """
 
     covariates: PyTree
@@ -157,7 +158,7 @@ def cut(rows: Rows, slots: int, least_visits: int = 2, multiple: int = 1) -> lis
     Each bucket's number of blocks is a `multiple` of the number given.
     """
     padded = rows.having(visits=jax.tree.map(_with_zero_visit, rows.data.visits))
-    n_intervals = _intervals_of(padded).count
+    n_intervals = sum((runs.count for runs in _intervals_of(padded)), 0 * rows.count)
     # Those with no interval need no nodes, which repays another shape if they are many.
     is_apart = (n_intervals == 0) & (4 * (n_intervals == 0).sum() > len(n_intervals))
     buckets = []
@@ -166,8 +167,7 @@ def cut(rows: Rows, slots: int, least_visits: int = 2, multiple: int = 1) -> lis
         while len(waiting):
             counts = rows.count[waiting]
             width = _round_up(max(counts[0], least_visits))
-            waste = width * len(counts) - 3 * np.maximum(counts, least_visits).sum()
-            n_taken = (counts * 4 > width).sum() if waste > slots else len(counts)
+            n_taken = _n_alike(counts, width, least_visits, slots, n_intervals[waiting].max() > 0)
             size = 2 ** max(1, int(np.log2(slots / max(width, 8))))
             buckets.append(_gather(padded, waiting[:n_taken], width, size, multiple))
             waiting = waiting[n_taken:]
@@ -185,6 +185,17 @@ def in_order(buckets: list[Bucket]) -> np.ndarray:
     """The index that puts the buckets' concatenated results back in the subjects' order."""
     subjects = np.concatenate([bucket.subjects.ravel() for bucket in buckets])
     return np.argsort(subjects, kind="stable")[(subjects < 0).sum() :]
+
+
+def _n_alike(counts: np.ndarray, width: int, least: int, slots: int, has_nodes: bool) -> int:
+    """How many of these subjects, from the one with most visits, share a shape.
+
+    Another shape must repay its compiling, which it does sooner where each place has many nodes.
+    """
+    places, used = width * len(counts), np.maximum(counts, least).sum()
+    if has_nodes and places - 1.25 * used > 4 * slots:
+        return max((counts * 1.6 > width).sum(), 1)
+    return (counts * 4 > width).sum() if places - 3 * used > slots else len(counts)
 
 
 def _by_subject(data: Data) -> Data:
@@ -215,14 +226,24 @@ class _Ragged:
     first: np.ndarray
     count: np.ndarray
 
+    def places(self, rows: np.ndarray, width: int) -> np.ndarray:
+        return np.append(self.visit, -1)[_places(self.first[rows], self.count[rows], width)]
 
-def _intervals_of(rows: Rows) -> _Ragged:
+
+def _intervals_of(rows: Rows) -> list[_Ragged]:
+    """For each marker that has edges, the scores that are known only by those."""
     visits = rows.data.visits
     if visits is None or visits.lower is None:
-        return _Ragged(np.zeros(0, int), 0 * rows.first, 0 * rows.count)
-    visit = np.flatnonzero(visits.is_interval)
-    first = np.searchsorted(visit, rows.first)
-    return _Ragged(visit, first, np.searchsorted(visit, rows.first + rows.count) - first)
+        return []
+    each = []
+    for is_own, features in zip(visits.markers, visits.lower.features, strict=True):
+        if features is not None:
+            visit = np.flatnonzero(visits.is_interval * is_own)
+            first = np.searchsorted(visit, rows.first)
+            each.append(
+                _Ragged(visit, first, np.searchsorted(visit, rows.first + rows.count) - first)
+            )
+    return each
 
 
 def _places(first: np.ndarray, count: np.ndarray, width: int) -> np.ndarray:
@@ -251,10 +272,10 @@ def _gather(rows: Rows, chosen: np.ndarray, width: int, size: int, multiple: int
         visits=jax.tree.map(lambda leaf: take(leaf, places), rows.data.visits),
         shared=jax.tree.map(repeat, rows.data.shared),
     )
-    runs = _intervals_of(rows)
-    if most := runs.count[chosen].max():
+    by_marker = _intervals_of(rows)
+    if most := max((runs.count[chosen].max() for runs in by_marker), default=0):
         own_width = min(_round_up(max(most, 2)), width)
-        own = np.append(runs.visit, -1)[_places(runs.first[filled], runs.count[filled], own_width)]
+        own = np.hstack([runs.places(filled, own_width) for runs in by_marker])
         assert rows.data.visits is not None
         edges = rows.data.visits._replace(scores=None)
         blocks = blocks._replace(intervals=jax.tree.map(lambda leaf: take(leaf, own), edges))

@@ -55,11 +55,16 @@ def score_rule(link: Link, facts: LinkFacts) -> OverRange | OverLatent:
 
     if not link.has_density and len(levels) <= MOST_STEPS:
         return OverRange(low, np.diff(levels), features(link.ends(facts, levels[:-1]).high))
-    if np.isfinite([low, high]).all():
-        nodes, weights = quadrature.legendre(RANGE_NODES)
-        return OverRange(low, (high - low) * weights, features(low + (high - low) * nodes))
-    ends = (features(np.array([end])) if end in levels else None for end in (low, high))
-    return OverLatent(facts, *ends)
+    ends = link.ends(facts, np.array([low, high]))
+    first, last = ends.high[:1], ends.low[1:]  # where the tails begin
+    if not np.isfinite([low, high]).all():
+        floor = features(first) if low in levels else None
+        return OverLatent(facts, floor, ceiling=features(last) if high in levels else None)
+    nodes, weights = quadrature.legendre(RANGE_NODES)
+    scores, widths = first + (last - first) * nodes, (last - first) * weights
+    if link.has_edges:
+        scores, widths = np.r_[first, scores, last], np.r_[first - low, widths, high - last]
+    return OverRange(low, widths, features(scores))
 
 
 def level_rule(link: Link, facts: LinkFacts) -> OverRange:
@@ -182,11 +187,13 @@ def _over_latent_scores(
         return function(mean + (design * effects[:, None]).sum(0), jnp.sqrt(variance + noise))
 
     effects = scores.random_effects(process_at)
+    has_edges = [link.has_edges for link in engine.structure.links]
+    is_of_group = jnp.asarray(visits.markers)[np.array(has_edges)]
 
     def average(function: OfNormal) -> Array:
         if effects.nodes is None:
             return of_normal(function, effects.mean, effects.covariance)
-        exact = _over_nodes(lambda *own: of_normal(function, *own), effects.nodes)
+        exact = _over_nodes(lambda *own: of_normal(function, *own), effects.nodes, is_of_group)
         if target is not None:
             return exact
         # At a subject's own visits the effects are close to normal, and the slopes of that
@@ -197,7 +204,7 @@ def _over_latent_scores(
     return average
 
 
-def _over_nodes(function: OfNormal, nodes: Nodes) -> Array:
+def _over_nodes(function: OfNormal, nodes: Nodes, is_of_group: Array) -> Array:
     """A function of the effects' mean and covariance, averaged over the nodes.
 
     It starts from the normal distribution that the nodes were placed for, and they add only the
@@ -205,10 +212,13 @@ def _over_nodes(function: OfNormal, nodes: Nodes) -> Array:
     """
 
     def add(total: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
-        node, excess = own
+        node, by_group = own
+        excess = by_group[0]  # which also serves the markers that have no group
+        if len(by_group) > 1:
+            excess = excess + (is_of_group * (by_group - excess)[:, None]).sum(0)
         effects = nodes.centre + (nodes.loadings * node[:, None, None]).sum(1)
         return total + excess * function(effects, nodes.rest), None
 
     whole = nodes.rest + (nodes.loadings[:, None] * nodes.loadings).sum(2)
-    excess = nodes.shares - nodes.weights[:, None, None]
+    excess = (nodes.shares - nodes.weights[:, None, None]).swapaxes(0, 1)
     return jax.lax.scan(add, function(nodes.centre, whole), (jnp.asarray(nodes.nodes), excess))[0]
