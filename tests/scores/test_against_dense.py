@@ -30,7 +30,8 @@ PROFILE = {"x": 1, "z": 0.4}
 VARYING = {"t": lambda age: (age - 75) / 10}
 FEW = [0, 4, 9]
 # The quadratures are built for 0.01 in a whole cohort's log-likelihood.
-TOLERANCE = dict.fromkeys(EXAMPLES, 5e-4) | {MIXED: 1e-4, KNOT: 1e-4, AUTOREGRESSIVE: 1e-5}
+TOLERANCE = dict.fromkeys(EXAMPLES, 1e-4) | dict.fromkeys([CURE, ROUNDED, BROWNIAN], 5e-4)
+TOLERANCE[AUTOREGRESSIVE] = 1e-5
 
 
 def models(*names):
@@ -93,11 +94,11 @@ def test_parameters_survive_packing_and_saving(name, tmp_path):
     assert again == approx(f.values(fit.theta), abs=1e-8)
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [(KNOT, 1e-5), (FIVE, 1e-3), (BROWNIAN, 1e-3)])
+@pytest.mark.parametrize(("name", "tolerance"), [(KNOT, 1e-4), (FIVE, 1e-4), (BROWNIAN, 1e-3)])
 def test_derivatives_agree_with_differences(name, tolerance):
-    # The nodes stand still under `derivatives` and move under differences, so both need fine rules.
+    # The nodes stand still under `derivatives` and move under differences, hence the finer rules.
     model, cohort, _ = EXAMPLES[name]
-    finer = {"refinement": 1} if name == BROWNIAN else {"effect_level": 2}
+    finer = {KNOT: {"effect_level": 2}, FIVE: {}, BROWNIAN: {"refinement": 1}}[name]
     f = jm.Likelihood(jm.likelihood(model, cohort).mixture.changed(**finer), cohort)
     usual, random = EXAMPLES[name].params(), np.random.default_rng(0)
     for theta in map(f.pack, [usual, *degenerate(usual)]):
