@@ -1,5 +1,6 @@
 """What links and baselines share, and users' own need: fixed settings, and a trial run."""
 
+import functools
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Hashable, Mapping
@@ -12,6 +13,7 @@ import numpy as np
 from jmjax.errors import ModelError
 from jmjax.numerics.compiling import numerical
 
+P = TypeVar("P", bound="Part")
 R = TypeVar("R")
 
 
@@ -61,6 +63,13 @@ class Part(metaclass=_Sealing):
     def __repr__(self) -> str:
         settings = (f"{name}={x!r}" for name, x in vars(self).items() if not name.startswith("_"))
         return f"{type(self).__name__}({', '.join(settings)})"
+
+
+@functools.lru_cache(maxsize=256)
+def canonical(part: P) -> P:
+    """The first part seen that equals this one. JAX compares parts at every call, and finds one
+    equal to itself at once."""
+    return part
 
 
 def _is_a_users(kind: type) -> bool:

@@ -25,6 +25,7 @@ from jmjax.models import serial_correlation
 from jmjax.models.serial_correlation import SerialCorrelation, SerialFacts
 from jmjax.numerics.arrays import Numbers, PyTree, Shared, Tabulated
 from jmjax.parameters import Group, Segment, declared, each_free
+from jmjax.parts import canonical
 
 NOISE_SHARE = 0.6  # a first guess at the errors' share of the scores' standard deviation
 
@@ -172,7 +173,7 @@ class Measurement:
     def map(self) -> MeasurementMap:
         """The same without names."""
         facts = tuple(self.facts[name] for name in self.links)
-        structures = tuple(link.structure() for link in self.links.values())
+        structures = tuple(canonical(link.structure()) for link in self.links.values())
         return MeasurementMap(facts, structures, self.directions)
 
     @property

@@ -19,6 +19,7 @@ from jmjax.hazards.base import BaselineFacts
 from jmjax.hazards.laws import HazardParameters
 from jmjax.numerics.arrays import Numbers, PyTree
 from jmjax.parameters import Group, Label, Segment, class_labels, per_class, regression, whitening
+from jmjax.parts import canonical
 
 
 class TransitionFacts(TypedDict):
@@ -137,7 +138,7 @@ class Transition:
         return TransitionMap(
             baseline=self.facts["baseline"],
             means=self.facts["means"],
-            kind=self.hazard.structure(),
+            kind=canonical(self.hazard.structure()),
             key=self.key,
             n_state_effects=len(self.state_terms),
         )

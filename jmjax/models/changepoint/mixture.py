@@ -44,7 +44,7 @@ class ChangePoint(Mixture):
 
     @property
     def equations(self) -> ChangePointEquations:
-        baselines = tuple(hazard.structure() for hazard in self.model.proportional_hazards.values())
+        baselines = tuple(transition.map.kind for transition in self.transitions.values())
         return ChangePointEquations(self.model.powers, self._random, baselines)
 
     @property

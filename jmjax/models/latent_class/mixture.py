@@ -97,7 +97,7 @@ class LatentClass(Mixture):
 
     @property
     def equations(self) -> LatentClassEquations:
-        baselines = tuple(hazard.structure() for hazard in self.model.proportional_hazards.values())
+        baselines = tuple(transition.map.kind for transition in self.transitions.values())
         return LatentClassEquations(baselines, self.model.knot)
 
     def subject_designs(self, source: Source) -> Subject:
