@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jmjax.data.columns import Ids, distinct, meaning, numbers, quoted, refuse
+from jmjax.data.columns import Ids, distinct, meaning, numbers, quoted, refusal, refuse
 from jmjax.data.tables import Tables
+from jmjax.data.value_labels import means_no_answer
 from jmjax.errors import DataError
 
 MOST_WORDS = 20  # distinct ones, in a column that looks like an ordinal score
@@ -54,15 +55,24 @@ def stack_scores(
 
 
 def _amounts(column: pd.Series, ids: Ids) -> np.ndarray:
-    """Scores that are numbers. A column of nothing but a few words gets its own advice."""
+    """Scores that are numbers. A column of a few values with words gets its own advice."""
     cells = [] if column.dtype.kind in "biufmM" else distinct(column)[1]
-    if 1 < len(cells) <= MOST_WORDS and all(isinstance(meaning(cell), str) for cell in cells):
+    words = np.flatnonzero([isinstance(meaning(cell), str) for cell in cells])
+    if not len(words) or not 1 < len(cells) <= MOST_WORDS:
+        return numbers(column, ids)
+
+    problem = f"Column {column.name!r} holds text such as {quoted(cells, words)}"
+    listing = "from the lowest in jm.links.Ordinal(levels=[...])"
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        raise DataError(f"{problem}, but its link needs numbers. Use jm.links.Ordinal().")
+    if len(words) == len(cells):
         raise DataError(
-            f"Column {column.name!r} holds text such as {quoted(cells, np.arange(len(cells)))}, "
-            "whose order is not known. List it from the lowest in jm.links.Ordinal(levels=[...]), "
-            "or make the column an ordered categorical."
+            f"{problem}, whose order is not known. List it {listing}, or make the column an "
+            "ordered categorical."
         )
-    return numbers(column, ids)
+    is_word = column.isin([cells[place] for place in words])
+    remedy = f"Correct it, or make it missing. If it is a level, list all the levels {listing}."
+    raise refusal(is_word, ids, problem, remedy)
 
 
 def _places(column: pd.Series, levels: Sequence[float | str], ids: Ids) -> np.ndarray:
@@ -71,11 +81,24 @@ def _places(column: pd.Series, levels: Sequence[float | str], ids: Ids) -> np.nd
     codes, cells = distinct(column)
     places = np.array([*(known.get(meaning(cell), np.nan) for cell in cells), np.nan])[codes]
     is_unknown = np.isnan(places) & (codes >= 0)
+    remedy = "Correct it, or make it missing."
+    if not any(isinstance(meaning(cell), str) for cell in cells) and np.isnan(places).all():
+        remedy = "Write both alike. A file's labelled values are read as their numeric codes."
     refuse(
         is_unknown,
         ids,
         f"Column {column.name!r} has {quoted(cells, codes[is_unknown])}, which is not among its "
         f"levels {list(levels)}",
-        "Correct it, or make it missing.",
+        remedy,
     )
+    # Factors made from labels keep "refused", usually last. In the middle it may be a real answer.
+    for end in (0, len(levels) - 1):
+        if means_no_answer(str(levels[end])):
+            refuse(
+                places == end,
+                ids,
+                f"Column {column.name!r} has {levels[end]!r} at an end of its levels, which "
+                "reads as no answer",
+                "Make it missing, or rename it if it is a real level.",
+            )
     return places
