@@ -140,8 +140,13 @@ class Drawer:
         order = np.lexsort((time, owner))
         rank = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
         since_origin = time[order] - self.mixture.constants["serial"]["origin"]
-        decay, innovation = map(np.asarray, serial.steps(since_origin, rank == 0))
-        values = np.sqrt(serial.unit[0] * innovation) * self.random.normal(size=len(order))
+        # Padded to a power of 2, or each cohort's number of visits would be compiled afresh.
+        padding = (0, 2 ** len(order).bit_length() - len(order))
+        steps = serial.steps(np.pad(since_origin, padding), np.pad(rank == 0, padding))
+        decay, innovation = (np.asarray(step)[: len(order)] for step in steps)
+        values = np.sqrt(np.asarray(serial.unit[0]) * innovation) * self.random.normal(
+            size=len(order)
+        )
         by_rank = np.argsort(rank, kind="stable")
         for visits in np.split(by_rank, np.bincount(rank).cumsum())[1:]:
             values[visits] += decay[visits] * values[visits - 1]
@@ -190,9 +195,8 @@ def _mean_and_loadings(engine: Engine) -> tuple[Array, Array]:
     """The latent process is ``mean + loadings @ standard normal effects``."""
     asked = engine.block.asked
     mean, design = engine.process(engine.drawn(asked.standard).position, asked.at)
-    loadings = (design[:, None] * gaussian.factor_matrix(engine.scores.variances)[:, :, None]).sum(
-        0
-    )
+    factor = gaussian.factor_matrix(engine.scores.variances)
+    loadings = (design[:, None] * factor[:, :, None]).sum(0)
     return _in_own(mean, asked), _in_own(loadings, asked)
 
 
