@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from jmjax import predictions
-from jmjax.data.cohort import Cohort
+from jmjax.data.cohort import Cohort, Scores
 from jmjax.data.formulas import Source
 from jmjax.data.outcomes import DEATH_AFTER_ONSET, ONSET
 from jmjax.errors import DataError
 from jmjax.fitting.resampling import collect
+from jmjax.links.choice import PILE_COUNT
 from jmjax.metrics.first_events import outcomes
 from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
@@ -42,6 +43,15 @@ class Design(TypedDict, total=False):
 class _Moments(NamedTuple):
     mean: float
     sd: float
+
+
+class _End(NamedTuple):
+    """A marker's lowest or highest score, and the values that would be recorded as it."""
+
+    marker: int
+    label: str
+    low: float
+    high: float
 
 
 def predictive(
@@ -81,21 +91,29 @@ def predictive(
     -------
     pandas.DataFrame
         A row for each transition's number of events, and for each marker's mean and standard
-        deviation in each third of the visit times. The columns are ``observed``; the replicates'
-        ``median``, ``lower`` and ``upper``; and the two-sided ``p``.
+        deviation in each third of the visit times. A marker whose lowest or highest score is tied
+        10 times or more also has the share of scores at that end. The columns are ``observed``;
+        the replicates' ``median``, ``lower`` and ``upper``; and the two-sided ``p``.
     """
     mixture = mixture_of(fit)
     cohort = fit.training_cohort(cohort).expanded()
     draws = parameter_draws(fit, Intervals.of({"draws": replicates, "seed": seed, "level": level}))
-    times = model_scores(mixture.model, cohort).time
-    cuts = np.unique(np.quantile(times, [1 / 3, 2 / 3])) if len(times) else times
+    scores = model_scores(mixture.model, cohort)
+    cuts = np.unique(np.quantile(scores.time, [1 / 3, 2 / 3])) if len(scores.time) else scores.time
+    summarise = functools.partial(_summaries, mixture, cuts=cuts, ends=_tied_ends(mixture, scores))
 
     task = functools.partial(
-        _replicate, fit=fit, cohort=cohort, draws=draws, cuts=cuts, design=design, seed=seed
+        _replicate,
+        fit=fit,
+        cohort=cohort,
+        draws=draws,
+        summarise=summarise,
+        design=design,
+        seed=seed,
     )
     by_replicate, _ = collect(task, len(draws), executor, progress)
     simulated = pd.DataFrame(by_replicate).T
-    observed = _summaries(mixture, cohort, cuts, cohort.likelihood_weights)
+    observed = summarise(cohort, cohort.likelihood_weights)
 
     n_in_tail = np.minimum(simulated.le(observed).sum(), simulated.ge(observed).sum())
     p = 2 * (n_in_tail + 1) / (simulated.count() + 1)
@@ -117,7 +135,7 @@ def _replicate(
     fit: Result,
     cohort: Cohort,
     draws: np.ndarray,
-    cuts: np.ndarray,
+    summarise: Callable[[Cohort, np.ndarray], pd.Series],
     design: Design,
     seed: int,
 ) -> pd.Series:
@@ -126,11 +144,34 @@ def _replicate(
     simulated = simulate(fit, cohort, params=params, **design, seed=[seed, number])
     # Simulated subjects are numbered in the cohort's order, from 1.
     weights = cohort.likelihood_weights[simulated.ids - 1]
-    return _summaries(fit.mixture, simulated, cuts, weights)
+    return summarise(simulated, weights)
+
+
+def _tied_ends(mixture: Mixture, scores: Scores) -> list[_End]:
+    """The ends at which scores may have piled up.
+
+    An end takes in all beyond it. A continuous link draws no ties, so there it also takes in all
+    that is nearer it than the next score.
+    """
+    ends = []
+    for marker, (name, link) in enumerate(mixture.model.links.items()):
+        values, counts = np.unique(scores.value[scores.marker == marker], return_counts=True)
+        if len(values) < 2:
+            continue
+        as_drawn = link.possible_levels(mixture.measurement.facts[name]) if link.has_edges else []
+        for end, inner in ((0, 1), (-1, -2)):
+            if counts[end] < PILE_COUNT:
+                continue
+            score = values[end]
+            edge = score if score in as_drawn else (score + values[inner]) / 2
+            low, high = (-np.inf, edge) if end == 0 else (edge, np.inf)
+            level = link.named_levels[int(score)] if link.named_levels else f"{score:g}"
+            ends.append(_End(marker, f"{name}: share at {level}", low, high))
+    return ends
 
 
 def _summaries(
-    mixture: Mixture, cohort: Cohort, cuts: np.ndarray, weights: np.ndarray
+    mixture: Mixture, cohort: Cohort, weights: np.ndarray, *, cuts: np.ndarray, ends: list[_End]
 ) -> pd.Series:
     summaries = {}
     outcome = mixture.columns.outcome
@@ -148,6 +189,10 @@ def _summaries(
             moments = _moments(scores.value[rows], weights[scores.subject[rows]])
             summaries[f"{name} {label}: mean"] = moments.mean
             summaries[f"{name} {label}: sd"] = moments.sd
+    for end in ends:
+        rows = scores.marker == end.marker
+        is_there = (end.low <= scores.value[rows]) & (scores.value[rows] <= end.high)
+        summaries[end.label] = _moments(1.0 * is_there, weights[scores.subject[rows]]).mean
     return pd.Series(summaries, dtype=float)
 
 

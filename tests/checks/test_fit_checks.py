@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy import stats
@@ -88,3 +89,14 @@ def test_expected_scores_are_conditional_on_each_subjects_onset(name):
     table = checks.observed_and_expected(fit, bins=1).set_index("marker")
     means = {marker: np.mean(x) for marker, x in expected.items()}
     assert table["expected"].to_dict() == approx(means, rel=slow.TOLERANCE[name])
+
+
+@pytest.mark.parametrize("link", [jm.links.Identity(), jm.links.Censored(high=10)])
+def test_predictive_flags_a_ceiling_unless_the_link_has_it(link):
+    scores = np.random.default_rng(0).normal(10, 2, 1000).clip(max=10)
+    visits = pd.DataFrame({"id": range(1000), "t": 0, "y": scores})
+    model = jm.LatentClassModel({"y": link}, random="0")
+    table = checks.predictive(jm.fit(model, jm.Cohort(visits, id="id", time="t")), replicates=39)
+    (share,) = table.filter(like="share", axis=0).itertuples()
+    assert share.Index == "y: share at 10" and share.observed == approx((scores == 10).mean())
+    assert (share.lower < share.observed < share.upper) == link.has_edges
