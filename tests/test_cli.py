@@ -346,3 +346,52 @@ commands.run()
 """
     done = subprocess.run([sys.executable, "-c", program], stderr=-1)
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+def with_model(folder, visits, lines, **columns):
+    """An analysis of the scores alone, with more columns."""
+    visits.assign(**columns).to_csv("visits.csv", index=False)
+    data = ANALYSIS.split("[outcome]")[0]
+    (folder / "analysis.toml").write_text(f'{data}[model]\ntype = "latent_class"\n{lines}')
+
+
+def test_links_nest_in_an_analysis_file(folder, visits):
+    lines = """markers.y = { type = "rounded", link = { type = "beta", low = 0, high = 30 } }
+        markers.z = { type = "censored", low = 0, link = "linear" }
+        falling = ["z"]"""
+    with_model(folder, visits, lines)
+    links = {
+        "y": jm.links.Rounded(jm.links.Beta(0, 30)),
+        "z": jm.links.Censored(low=0, link=jm.links.Linear()),
+    }
+    expected = jm.LatentClassModel(links, falling=["z"])
+    assert read_analysis(folder / "analysis.toml").model == expected
+
+
+def test_levels_as_text_go_from_a_file_to_the_report(folder, visits):
+    lines = 'random = "0"\nmarkers.y = { type = "ordinal", levels = ["low", "fair", "<high>"] }'
+    with_model(folder, visits, lines, y=pd.qcut(visits["y"], 3, ["low", "fair", "<high>"]))
+    assert main(["fit", "analysis.toml"]) == 0
+    page = (folder / "analysis.html").read_text()
+    assert "low (0), fair (1), &lt;high&gt; (2)" in page and "y: share at low" in page
+    assert re.findall("<figcaption>(.*?)</figcaption>", page)[1:3] == [
+        "Thresholds between the levels of y",
+        "Probability of each level of y",
+    ]
+    assert "could not" not in page
+
+
+@pytest.mark.parametrize(
+    ("scores", "levels", "message"),
+    [
+        (["low", "high"], "", "whose order is not known"),
+        (["0", "1", "2+"], "", r"'2\+'.*list all the levels"),
+        ([1, 2], ', levels = ["low", "high"]', "read as their numeric codes"),
+        (["no", "yes", "Refused"], ', levels = ["no", "yes", "Refused"]', "reads as no answer"),
+    ],
+)
+def test_levels_that_cannot_be_used_say_why(folder, visits, capsys, scores, levels, message):
+    lines = f'markers.y = {{ type = "ordinal"{levels} }}'
+    with_model(folder, visits, lines, y=np.resize(scores, len(visits)))
+    assert main(["fit", "analysis.toml"]) == 1
+    assert re.search(message, capsys.readouterr().err)

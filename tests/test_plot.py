@@ -1,3 +1,5 @@
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +150,32 @@ def test_accuracy_shows_a_perfect_auc_and_marks_a_landmark_without_one(ax):
     assert ax.lines[-1].get_xdata().tolist() == [3]
     assert legend_of(ax) == ["no estimate"]
     assert ax.get_xlim()[1] > 3
+
+
+def test_an_ordinal_link_is_a_staircase_over_its_named_levels(ax):
+    levels = ["none", "mild", "severe"]
+    visits = pd.DataFrame({"id": range(30), "t": 0, "y": levels * 10})
+    model = jm.LatentClassModel({"y": jm.links.Ordinal(levels)}, random="0")
+    fit = jm.fit(model, jm.Cohort(visits, id="id", time="t"))
+    plot.link(fit, ax=ax)
+    third = NormalDist().inv_cdf(2 / 3)
+    steps = [[0, -third], [1, -third], [1, third], [2, third]]
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), steps, atol=1e-3)
+    assert ax.containers[0].lines[0].get_xdata().tolist() == [0.5, 1.5]
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == levels
+
+
+def chances(levels):
+    """A table like that of `by_level=True`, in which higher levels are likelier."""
+    table = pd.DataFrame({"time": [0, 1]}).merge(pd.DataFrame({"level": levels}), how="cross")
+    return table.assign(probability=table["level"] / 500, lower=0.0, upper=1.0)
+
+
+def test_of_many_levels_the_likeliest_are_named(ax):
+    plot.curves(chances(range(31)), ax)
+    assert legend_of(ax) == ["other levels", *(f"level {level}" for level in range(25, 31))]
+    assert len(ax.lines) == 31
+
+
+def test_the_axis_names_a_lone_level(ax):
+    assert plot.curves(chances([30]), ax).get_ylabel() == "Probability of level 30"

@@ -10,8 +10,19 @@ import pandas as pd
 
 from jmjax import predictions
 from jmjax.errors import DataError
-from jmjax.plot.marks import draw_band, draw_curve
-from jmjax.plot.style import Series, labelled_axes, split, with_legend
+from jmjax.links import Ordinal
+from jmjax.plot.marks import draw_band, draw_curve, draw_thresholds, mark_levels
+from jmjax.plot.style import (
+    COLOURS,
+    DASHES,
+    GUIDE_COLOUR,
+    THIN,
+    Series,
+    describe,
+    labelled_axes,
+    split,
+    with_legend,
+)
 from jmjax.results.base import Result
 
 if TYPE_CHECKING:
@@ -45,7 +56,8 @@ def curves(
     """Draw any table of `predictions` over time: scores, hazards, incidences, states or risks.
 
     Lines fade where they are extrapolated. The legend names any line that is extrapolated
-    throughout, has no estimates, or lacks the band that others have.
+    throughout, has no estimates, or lacks the band that others have. Of more than 7 levels'
+    probabilities, all but the 6 likeliest are thin and grey.
 
     Parameters
     ----------
@@ -68,9 +80,12 @@ def curves(
     """
     y = _estimate_column(table)
     x = next(name for name in X_LABELS if name in table)
-    ax = labelled_axes(ax, xlabel=xlabel or X_LABELS[x], ylabel=Y_LABELS[y])
+    ax = labelled_axes(ax, xlabel=xlabel or X_LABELS[x], ylabel=_y_label(table, y))
     if by is None:
         by = _describing_columns(table, x, y)
+
+    if y == "probability" and "level" in by and table["level"].nunique() > len(COLOURS):
+        table = _greying_rare_levels(ax, table, by, x)
 
     has_bands = band and table["lower"].notna().any()
     for series in split(table, by):
@@ -129,10 +144,13 @@ def hazards(
 def link(fit: Result | pd.DataFrame, marker: str | None = None, ax: Axes | None = None) -> Axes:
     """The estimated links, from each score to the latent process.
 
+    An ordinal link is a staircase: each level is the stretch between two thresholds, which have
+    error bars. The link of a marker that falls as the process rises goes down.
+
     Parameters
     ----------
     fit
-        A fit or posterior, or a table from `predictions.link`.
+        A fit or posterior. Or a table from `predictions.link`, whose rows are joined by lines.
     marker
         Which of a fit's markers to draw. By default, all.
     ax
@@ -143,8 +161,62 @@ def link(fit: Result | pd.DataFrame, marker: str | None = None, ax: Axes | None 
     matplotlib.axes.Axes
         The axes drawn on.
     """
-    table = predictions.link(fit, marker) if isinstance(fit, Result) else fit
-    return curves(table, ax)
+    if not isinstance(fit, Result):
+        return curves(fit, ax)
+    return links_of(fit, predictions.link(fit, marker), ax)
+
+
+def links_of(fit: Result, table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """`link`, for a table that has been made already.
+
+    Parameters
+    ----------
+    fit
+        A fit or posterior.
+    table
+        From `predictions.link` on that fit, with its default scores.
+    ax
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+    """
+    measurement = fit.mixture.measurement
+    names = table["marker"].unique()
+    xlabel = names[0] if len(names) == 1 else X_LABELS["score"]
+    ax = labelled_axes(ax, xlabel=xlabel, ylabel=Y_LABELS["latent"])
+    has_bands = table["lower"].notna().any()
+    for name, series in zip(names, split(table, ["marker"]), strict=True):
+        if has_bands:
+            series = _noting_missing_limits(series, "latent")
+        if isinstance(measurement.links[name], Ordinal):
+            draw_thresholds(ax, series, measurement.facts[name]["levels"])
+        else:
+            draw_curve(ax, series, x="score", y="latent")
+            draw_band(ax, series, x="score")
+    if len(names) == 1:
+        mark_levels(ax.xaxis, measurement.links[names[0]], measurement.facts[names[0]])
+    return with_legend(ax)
+
+
+def _y_label(table: pd.DataFrame, y: str) -> str:
+    """A lone level, such as a ceiling, has no legend to name it."""
+    if y == "probability" and "level" in table and table["level"].nunique() == 1:
+        return f"Probability of {describe('level', table['level'].iloc[0])}"
+    return Y_LABELS[y]
+
+
+def _greying_rare_levels(ax: Axes, table: pd.DataFrame, by: Sequence[str], x: str) -> pd.DataFrame:
+    """Draw the levels that there are no styles for, and return the rows of the others."""
+    peaks = table.groupby("level", sort=False)["probability"].max()
+    is_likely = table["level"].isin(peaks.nlargest(len(DASHES)).index)
+    for number, series in enumerate(split(table[~is_likely], by)):
+        rows = series.rows.sort_values(x)
+        label = None if number else "other levels"
+        ax.plot(rows[x], rows["probability"], color=GUIDE_COLOUR, linewidth=THIN / 2, label=label)
+    return table[is_likely]
 
 
 def _estimate_column(table: pd.DataFrame) -> str:

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jmjax.plot.style import BAND_OPACITY, EXTRAPOLATED, FADED_OPACITY, NO_ESTIMATE, THIN, Series
+from jmjax.links import Link, Ordinal
+from jmjax.links.base import LinkFacts
+from jmjax.plot.style import (
+    BAND_OPACITY,
+    EXTRAPOLATED,
+    FADED_OPACITY,
+    NO_ESTIMATE,
+    THIN,
+    Series,
+    literal,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 FOOT = 0.025  # where a missing estimate is marked, as a share of the axes' height
+MOST_TICKS = 12
 
 
 def draw_curve(ax: Axes, series: Series, *, x: str, y: str, width: float | None = None) -> None:
@@ -134,6 +147,45 @@ def draw_estimates(ax: Axes, series: Series, *, x: str, y: str) -> None:
             linestyle="none",
             gid=NO_ESTIMATE,
         )
+
+
+def draw_thresholds(ax: Axes, series: Series, levels: np.ndarray) -> None:
+    """Draw an ordinal link as a staircase, with each threshold's interval between its levels.
+
+    Parameters
+    ----------
+    ax
+        Where to draw.
+    series
+        A row for each threshold, with the columns ``latent``, ``lower`` and ``upper``.
+    levels
+        One more than the thresholds.
+    """
+    rows = series.rows.assign(between=(levels[:-1] + levels[1:]) / 2)
+    ax.plot(
+        levels.repeat(2)[1:-1],
+        rows["latent"].repeat(2),
+        color=series.colour,
+        linestyle=series.dashes,
+    )
+    draw_estimates(ax, replace(series, rows=rows, dashes="none"), x="between", y="latent")
+
+
+def mark_levels(axis: Axis, link: Link, facts: LinkFacts) -> None:
+    """Put an ordinal score's ticks at its levels, with any names that they have.
+
+    Parameters
+    ----------
+    axis
+        The one that the scores are on.
+    link, facts
+        The marker's link, and what it learnt. Any but an ordinal one leaves the axis as it is.
+    """
+    if not isinstance(link, Ordinal) or len(facts["levels"]) > MOST_TICKS:
+        return
+    named = link.named_levels
+    labels = [literal(named[int(x)]) if named else f"{x:g}" for x in facts["levels"]]
+    axis.set_ticks(facts["levels"], labels)
 
 
 def _stands_alone(is_shown: np.ndarray) -> np.ndarray:

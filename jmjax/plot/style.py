@@ -80,7 +80,7 @@ def split(table: pd.DataFrame, by: Sequence[str]) -> list[Series]:
     all_series = []
     groups = table.groupby(varying, sort=False, observed=True)
     for number, (values, rows) in enumerate(groups):
-        label = ", ".join(map(_describe, varying, values))
+        label = ", ".join(map(describe, varying, values))
         series = Series(
             rows,
             label=literal(label),
@@ -92,11 +92,24 @@ def split(table: pd.DataFrame, by: Sequence[str]) -> list[Series]:
     return all_series
 
 
-def _describe(column: str, value: object) -> str:
+def describe(column: str, value: object) -> str:
+    """A value in words.
+
+    Parameters
+    ----------
+    column, value
+        One cell of a table.
+
+    Returns
+    -------
+    str
+        The value, after its column's name if it needs that.
+    """
     text = f"{value:g}" if isinstance(value, float) else str(value)
     if column in IDENTIFIERS:
         text = text.replace("_", " ")
-    return text if column in SELF_EXPLAINING else f"{column} {text}"
+    is_named_level = column == "level" and text[:1].isalpha()
+    return text if column in SELF_EXPLAINING or is_named_level else f"{column} {text}"
 
 
 def literal(text: object) -> str:

@@ -15,7 +15,7 @@ from jmjax.data.outcomes import ONSET
 from jmjax.errors import DataError, ModelError, suggestion
 from jmjax.metrics import Accuracy
 from jmjax.models.markers import model_scores
-from jmjax.plot.marks import draw_band, draw_curve, draw_estimates
+from jmjax.plot.marks import draw_band, draw_curve, draw_estimates, mark_levels
 from jmjax.plot.style import (
     COLOURS,
     GUIDE_COLOUR,
@@ -187,10 +187,14 @@ def _draw_scores(ax: Axes, fit: Result, own: Cohort, landmark: float) -> None:
             linestyle=series.dashes,
             linewidth=THIN,
             marker=series.marker,
+            clip_on=False,  # a score at the floor or ceiling is on the edge of the axes
             label=series.label or None,
         )
 
-    bounds = [fit.mixture.measurement.bounds(marker) for marker in fit.model.links]
+    measurement = fit.mixture.measurement
+    if len(markers) == 1:
+        mark_levels(ax.yaxis, measurement.links[markers[0]], measurement.facts[markers[0]])
+    bounds = [measurement.bounds(marker) for marker in markers]
     if bounds and np.isfinite(bounds).all():
         ax.set_ylim(np.min(bounds), np.max(bounds))
 

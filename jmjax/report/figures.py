@@ -13,8 +13,11 @@ import pandas as pd
 from jmjax import plot, predictions
 from jmjax.data.cohort import Cohort
 from jmjax.data.outcomes import ONSET
-from jmjax.links import Ordinal
+from jmjax.links import Censored, Identity, Link, Ordinal
+from jmjax.models.measurement import Measurement
 from jmjax.models.mixture import Mixture
+from jmjax.plot.curves import links_of
+from jmjax.plot.marks import mark_levels
 from jmjax.results.base import Result
 from jmjax.results.sample import Sample
 from jmjax.results.seen import HEALTHY
@@ -92,7 +95,7 @@ def _course(values: pd.Series, times: np.ndarray) -> Callable[[np.ndarray], np.n
 def score_figures(
     fit: Result, profile: Mapping[str, object], times: np.ndarray
 ) -> Iterator[Figure]:
-    """Mean scores by class or by onset, and the links.
+    """Mean scores by class or by onset, the links, and the probabilities of levels.
 
     Parameters
     ----------
@@ -106,34 +109,58 @@ def score_figures(
     Yields
     ------
     Figure
-        One for each marker and each ordinal one's levels, and one for any links.
+        For each marker, its mean; its link, unless that is the identity; and the probability of
+        each level if it is ordinal, or of its ends if it is censored.
     """
     if not fit.model.links:
         return
     if fit.mixture.has_changepoint:
         onsets = [float(f"{time:.3g}") for time in np.quantile(times, ONSET_QUANTILES)]
         curve = functools.partial(predictions.score_curve, onset=onsets)
-        given = "given the time of onset"
+        given = ", given the time of onset"
     else:
         curve = functools.partial(predictions.score_curve, by_class=True)
-        given = "by class"
+        given = ", by class" if fit.mixture.n_classes > 1 else ""
 
-    def drawing(table: pd.DataFrame, name: str) -> Callable[..., Axes]:
-        own = table[table["marker"] == name] if "marker" in table else table
-        return functools.partial(plot.curves, own, xlabel=_time_label(fit))
-
+    measurement = fit.mixture.measurement
+    label = _time_label(fit)
     means = curve(fit, profile, times, draws=CURVE_DRAWS)
-    for name in fit.model.links:
-        yield Figure(f"Mean {name}, {given}", drawing(means, name))
+    for name in measurement.links:
+        draw = functools.partial(_mean_scores, _of_marker(means, name), label, measurement, name)
+        yield Figure(f"Mean {name}{given}", draw)
 
-    if ordinal := [name for name, link in fit.model.links.items() if isinstance(link, Ordinal)]:
+    for name, link in measurement.links.items():
+        if not isinstance(link.continuous, Identity):
+            table = predictions.link(fit, name, draws=CURVE_DRAWS)
+            caption = f"From {name} to the latent process"
+            if isinstance(link, Ordinal):
+                caption = f"Thresholds between the levels of {name}"
+            yield Figure(caption, functools.partial(links_of, fit, table))
+
+    shown = {name: x for name, x in measurement.links.items() if isinstance(x, Ordinal | Censored)}
+    if shown:
         levels = predictions.score_curve(fit, profile, times, by_level=True, draws=CURVE_DRAWS)
-        for name in ordinal:
-            yield Figure(f"Probability of each level of {name}", drawing(levels, name))
+        for name, link in shown.items():
+            draw = functools.partial(_curves_from_zero, _of_marker(levels, name), label, 1)
+            yield Figure(f"Probability of {_levels_in_words(link)} of {name}", draw)
 
-    if fit.mixture.measurement.rescaled:
-        links = predictions.link(fit, draws=CURVE_DRAWS)
-        yield Figure("From scores to the latent process", functools.partial(plot.link, links))
+
+def _levels_in_words(link: Link) -> str:
+    if not isinstance(link, Censored):
+        return "each level"
+    ends = {"the floor": link.low, "the ceiling": link.high}
+    return " and ".join(words for words, end in ends.items() if end is not None)
+
+
+def _of_marker(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table[table["marker"] == name] if "marker" in table else table
+
+
+def _mean_scores(
+    table: pd.DataFrame, xlabel: str, measurement: Measurement, name: str, *, ax: Axes
+) -> None:
+    plot.curves(table, ax, xlabel=xlabel)
+    mark_levels(ax.yaxis, measurement.links[name], measurement.facts[name])
 
 
 def event_figures(
@@ -224,7 +251,7 @@ def residual_figures(fit: Result, cohort: Cohort) -> Iterator[Figure]:
     Yields
     ------
     Figure
-        Two, if the model has scores.
+        One for each marker, and one of them all over time.
     """
     if not fit.model.links:
         return
@@ -232,11 +259,9 @@ def residual_figures(fit: Result, cohort: Cohort) -> Iterator[Figure]:
     shown = cohort.subset(is_shown)
     table = predictions.residuals(fit, shown, intervals=None, draws=RESIDUAL_DRAWS)
 
-    against_fitted = functools.partial(plot.residuals, table)
-    yield Figure(
-        "Residuals against fitted scores, which tilt upwards even if the model holds",
-        against_fitted,
-    )
+    for name in fit.model.links:  # each on its own axis, as their ranges differ
+        caption = f"Residuals against fitted {name}, which tilt upwards even if the model holds"
+        yield Figure(caption, functools.partial(plot.residuals, _of_marker(table, name)))
     against_time = functools.partial(plot.residuals, table, against="time", xlabel=_time_label(fit))
     yield Figure("Residuals over time", against_time)
 

@@ -197,6 +197,11 @@ def _checks(fit: Result, cohort: Cohort | None) -> str:
     if not cohort:
         return markup.paragraph("These need the cohort.")
     residuals = markup.gallery(figures.residual_figures(fit, cohort))
+    if fit.mixture.needs_nodes:
+        residuals += markup.paragraph(
+            "A score that is ordinal, rounded, or at a floor or ceiling has a randomised quantile "
+            "residual, which is standard normal if the model holds."
+        )
     return residuals + _predictive_check(fit, cohort) + _independence_test(fit, cohort)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from jmjax import hazards, links
 from jmjax.data.outcomes import entry_column
+from jmjax.links.base import LinkFacts
 from jmjax.models.changepoint import ChangePointModel
 from jmjax.models.latent_class import LatentClassModel
 from jmjax.models.mixture import Mixture
@@ -56,7 +57,8 @@ def in_words(mixture: Mixture) -> list[str]:
     for name, link in measurement.links.items():
         kind = LINKS.get(type(link.continuous), f"has the link {link.continuous}")
         knots = measurement.facts[name].get("knots")
-        parts.append(f"{name} {kind}{_knots(knots)}.{_coarseness(link)}")
+        coarseness = _coarseness(link, measurement.facts[name])
+        parts.append(f"{name} {kind}{_knots(knots)}.{coarseness}")
     if len(measurement.links) > 1:
         parts.append(f"{directions(mixture)}.")
     if measurement.serial_kind:
@@ -118,7 +120,12 @@ def _latent_process(mixture: Mixture) -> list[str]:
     return parts
 
 
-def _coarseness(link: links.Link) -> str:
+def _coarseness(link: links.Link, facts: LinkFacts) -> str:
+    if isinstance(link, links.Ordinal):
+        if named := link.named_levels:
+            listed = [f"{named[int(place)]} ({place:g})" for place in facts["levels"]]
+            return f" Its levels, with what each counts in a mean: {', '.join(listed)}."
+        return f" Its levels: {', '.join(f'{level:g}' for level in facts['levels'])}."
     if isinstance(link, links.Rounded):
         return " Its scores are rounded, and the lowest and highest stand for all beyond them."
     if not isinstance(link, links.Censored):
