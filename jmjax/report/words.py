@@ -131,7 +131,8 @@ def _coarseness(link: links.Link, facts: LinkFacts) -> str:
     if not isinstance(link, links.Censored):
         return ""
     ends = " or ".join(f"{end:g}" for end in (link.low, link.high) if end is not None)
-    return f" A score of {ends} stands for all at or beyond it."
+    rounding = ", and for all that round to it" if link.step else ""
+    return f" A score of {ends} stands for all at or beyond it{rounding}."
 
 
 def _hazard(transition: Transition) -> str:
