@@ -43,13 +43,14 @@ M = TypeVar("M", bound=HasMarkers)
 class MarkerFacts(TypedDict):
     """What was learnt of the markers. Files of version 1 have only `links`.
 
-    `doubtful` are the markers whose direction the likelihood must still decide.
+    `Directions` describes `doubtful`, which the likelihood must still decide, and `contrary`.
     """
 
     links: dict[str, LinkFacts]
     scores: NotRequired[dict[str, ScoreFacts]]
     serial: NotRequired[SerialFacts]
     doubtful: NotRequired[tuple[str, ...]]
+    contrary: NotRequired[tuple[str, ...]]
 
 
 class Directions(NamedTuple):
@@ -57,6 +58,7 @@ class Directions(NamedTuple):
 
     falling: tuple[str, ...]
     doubtful: tuple[str, ...]
+    contrary: tuple[str, ...]  # those that clearly fall, but whose identity link cannot
 
 
 def model_scores(model: HasMarkers, cohort: Cohort) -> Scores:
@@ -104,21 +106,32 @@ def _with_chosen_links(model: M, cohort: Cohort) -> tuple[M, dict[str, ScoreFact
 def guess_directions(links: Mapping[str, Link], scores: Scores) -> Directions:
     """From how each marker goes with the anchor: between subjects, and over time within them."""
     names, anchor = list(links), anchor_of(list(links.values()))
-    free = [k for k, name in enumerate(names) if k != anchor and has_own_scale(links[name])]
-    falling, doubtful = [], []
-    for marker in free:
-        levels, trends = zip(*(_level_and_trend(scores, k) for k in (anchor, marker)), strict=True)
-        is_both = ~np.isnan(levels).any(0)
-        between = _association(
-            *(own[is_both] - own[is_both].sum() / max(is_both.sum(), 1) for own in levels)
-        )
-        over_time = np.sign(trends[0] * trends[1]) * np.abs(trends).min()
-        weaker, stronger = sorted([between, over_time], key=abs)
+    falling, doubtful, contrary = [], [], []
+    for marker, name in enumerate(names):
+        if marker == anchor:
+            continue
+        weaker, stronger = sorted(_agreements(scores, anchor, marker), key=abs)
+        is_clear = abs(stronger) >= CLEAR and weaker * np.sign(stronger) >= -CONTRARY
+        if not has_own_scale(links[name]):
+            if is_clear and stronger < 0:
+                contrary.append(name)
+            continue
         if stronger < 0:
-            falling.append(names[marker])
-        if abs(stronger) < CLEAR or weaker * np.sign(stronger) < -CONTRARY:
-            doubtful.append(names[marker])
-    return Directions(tuple(falling), tuple(doubtful))
+            falling.append(name)
+        if not is_clear:
+            doubtful.append(name)
+    return Directions(tuple(falling), tuple(doubtful), tuple(contrary))
+
+
+def _agreements(scores: Scores, first: int, second: int) -> tuple[float, float]:
+    """In standard errors, how far two markers go together: between subjects, and over time."""
+    first_levels, first_trend = _level_and_trend(scores, first)
+    second_levels, second_trend = _level_and_trend(scores, second)
+    over_time = np.sign(first_trend * second_trend) * min(abs(first_trend), abs(second_trend))
+    levels = np.stack([first_levels, second_levels])
+    both = levels[:, ~np.isnan(levels).any(0)]
+    between = _association(*(both - both.mean(1, keepdims=True))) if both.size else 0.0
+    return between, over_time
 
 
 def _level_and_trend(scores: Scores, marker: int) -> tuple[np.ndarray, float]:
@@ -147,5 +160,6 @@ def _named_levels(links: Mapping[str, Link]) -> dict[str, list[float | str]]:
 
 def _ordered_categories(column: pd.Series) -> list[float | str]:
     is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    categories = column.cat.categories.tolist() if is_ordered else []
+    cells = column.cat.categories.tolist() if is_ordered else []
+    categories = [x if isinstance(x, int | float) else str(x) for x in cells]  # as from pd.cut
     return categories if len(categories) > 1 else []

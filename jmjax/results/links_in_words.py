@@ -1,6 +1,6 @@
 """What a printed result says of its markers' links and directions."""
 
-from jmjax.links import Censored, Link
+from jmjax.links import Censored, Link, Ordinal
 from jmjax.links.choice import reason_for, risk_of
 from jmjax.models.mixture import Mixture
 
@@ -12,7 +12,12 @@ def choices(mixture: Mixture) -> list[str]:
     for name, facts in mixture.constants.get("scores", {}).items():
         if facts["was_chosen"]:
             link = model.links[name]
-            lines.append(f"Link of {name}: {_as_typed(link)}, since {reason_for(facts, link)}")
+            line = f"Link of {name}: {_as_typed(link)}, since {reason_for(facts, link)}"
+            if isinstance(link, Ordinal):  # listed, so that a code among them shows
+                seen = mixture.constants["links"][name]["levels"]
+                named = link.named_levels
+                line += f" ({', '.join(str(named[int(x)]) if named else f'{x:g}' for x in seen)})"
+            lines.append(line)
     if len(model.links) > 1:
         lines.append(directions(mixture))
     return lines
@@ -27,9 +32,14 @@ def directions(mixture: Mixture) -> str:
 
 
 def risks(mixture: Mixture) -> list[str]:
-    """What it risks to take as continuous the scores that are not."""
+    """What it risks to take as continuous the scores that are not, or as rising those that fall."""
     each = mixture.constants.get("scores", {}).items()
-    return [x for name, facts in each if (x := risk_of(name, facts, mixture.model.links[name]))]
+    found = [x for name, facts in each if (x := risk_of(name, facts, mixture.model.links[name]))]
+    return found + [
+        f"{name} falls as the latent process rises, which its identity link cannot follow. Give it "
+        "jm.links.Linear()."
+        for name in mixture.constants.get("contrary", ())
+    ]
 
 
 def _as_typed(link: Link) -> str:

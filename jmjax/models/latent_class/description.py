@@ -59,7 +59,7 @@ class LatentClassModel:
     markers
         One column, a list of columns, links by column, or None. A marker with no link gets
         `Ordinal` if it has at most 7 values, and `Censored` if an end holds 10% of its scores.
-        Otherwise one column has the identity link, and those in a list have linear ones.
+        Otherwise it has the identity link, or a linear one if there are several markers.
     classes
         The number of classes.
     by_class, common
@@ -135,15 +135,18 @@ class LatentClassModel:
     @property
     def links(self) -> Mapping[str, Link]:
         """The links, by marker. Until a fit, one that is named alone has the continuous one."""
-        if isinstance(self.markers, Mapping):
-            return FrozenMap({name: link or Identity() for name, link in self.markers.items()})
-        return FrozenMap(dict.fromkeys(self.markers or (), Linear()))
+        continuous = Identity() if len(self._given) == 1 else Linear()
+        return FrozenMap({name: link or continuous for name, link in self._given.items()})
 
     @property
     def named_alone(self) -> list[str]:
         """The markers that were given no link."""
-        given = self.markers if isinstance(self.markers, Mapping) else {}
-        return [name for name in self.links if given.get(name) is None]
+        return [name for name, link in self._given.items() if link is None]
+
+    @property
+    def _given(self) -> Mapping[str, Link | None]:
+        assert isinstance(self.markers, Mapping)
+        return self.markers
 
     def with_links(self, links: Mapping[str, Link]) -> Self:
         """The model with these links written in.
@@ -179,8 +182,7 @@ class LatentClassModel:
         return f"Latent class model of {subject}, {self.classes} class{'es' * (self.classes > 1)}"
 
 
-def _checked_markers(markers: object) -> FrozenMap[str, Link | None] | tuple[str, ...]:
-    """Links by name; or several names, which differ from those in their default link."""
+def _checked_markers(markers: object) -> FrozenMap[str, Link | None]:
     if isinstance(markers, str):
         markers = [markers]
     is_list = markers is None or isinstance(markers, list | tuple)
@@ -191,7 +193,7 @@ def _checked_markers(markers: object) -> FrozenMap[str, Link | None] | tuple[str
         raise ModelError(
             f"markers must be like 'IST' or {{'IST': jm.links.Linear()}}: {markers!r}."
         )
-    return tuple(given) if is_list and len(given) > 1 else FrozenMap(given)
+    return FrozenMap(given)
 
 
 def _checked_falling(falling: object, links: Mapping[str, Link]) -> tuple[str, ...]:

@@ -71,7 +71,9 @@ class LatentClass(Mixture):
         if model.links:
             scores = model_scores(model, cohort)
             if model.falling is None:
-                falling, facts["doubtful"] = guess_directions(model.links, scores)
+                falling, facts["doubtful"], facts["contrary"] = guess_directions(
+                    model.links, scores
+                )
                 model = replace(model, falling=falling or None)
             facts["trajectories"], own_designs = Trajectories.learn(model, cohort, scores)
             designs |= own_designs
