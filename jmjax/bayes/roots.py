@@ -6,7 +6,7 @@ import numpy as np
 
 from jmjax.models.mixture import Mixture
 
-UNSIGNED = ("random", "marker_sd")  # factors of a variance
+UNSIGNED = ("random", "marker_sd", "serial/sd")  # factors of a variance
 LEAST_SIZE = 1e-300  # so that a row of zeros can be scaled
 
 

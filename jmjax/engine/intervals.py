@@ -104,8 +104,10 @@ class Nodes(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """The chances of a score below, in and above each interval; and of its exact value, less the
-    process's mean and in error SDs, the expectation given that it is inside."""
+    """The chances of a score below, in and above each interval.
+
+    `latent` is the expected exact value inside it, less the process's mean and in error SDs.
+    """
 
     below: Array
     log_inside: Array
@@ -134,7 +136,7 @@ class Integral:
         place = self._placement
         _, inverse = self._turned_root
         covariance = self._effects.covariance.value
-        # The regression of u on x. It follows the parameters as `_root` does, to the first order.
+        # The regression of u on x. It follows the parameters as the root does, to the first order.
         inverse = matmul(identity(len(inverse)) - self._root_step.value, inverse)
         loadings = matmul(covariance, transpose(matmul(inverse, self._sums.value)))
         rule = self._seen.rule(level.level)

@@ -88,6 +88,13 @@ class _AtNodes(NamedTuple):
         return stored(self.interval.log_probability).sum(1)
 
 
+class _Chunk(NamedTuple):
+    """Some nodes: their ``[case, node]`` log-integrands, and their sums given their terms."""
+
+    logs: Array
+    sums: Callable[[Array], Sums]
+
+
 class _Table(NamedTuple):
     """Every level's rule in chunks of one size, and the chunk at which each level starts."""
 
@@ -163,69 +170,60 @@ def _flat(
 ) -> tuple[Array, Sums]:
     """Over the last axes, with any before them at the node `outer`."""
 
-    def of_chunk(own_nodes: Array, weigh: Callable[[Array], Array]) -> Sums:
+    def of_chunk(own_nodes: Array) -> _Chunk:
         nodes = stored(jnp.vstack([jnp.tile(outer[:, None], own_nodes.shape[1]), own_nodes]))
         at = _AtNodes.of(operands, nodes)
-        terms = weigh(at.log_probability + axes.log_ratio(own_nodes))
-        return _sums_over(at, terms[:, None], nodes, slopes)
+        logs = at.log_probability + axes.log_ratio(own_nodes)
+        return _Chunk(logs, lambda terms: _sums_over(at, terms, nodes, slopes))
 
     return _accumulated(of_chunk, table, level, len(operands))
 
 
 def _nested(cases: Cases, slopes: Array | None, level: Numbers | int) -> tuple[Array, Sums]:
-    """Given the shared axes the groups are independent, so their gradients' covariances add."""
-    n_cases, n_groups = cases.operands.shape[:2]
+    """Over the shared axes, one node at a time, and at each over every group's own axis."""
+    n_cases = len(cases.operands)
 
-    def by_case(array: Array) -> Array:
-        return array.reshape(n_cases, n_groups, *array.shape[1:])
-
-    def of_node(nodes: Array, weigh: Callable[[Array], Array]) -> Sums:
+    def of_node(nodes: Array) -> _Chunk:
         node = nodes[:, 0]
         logs, means = _flat(cases.by_group, cases.own_at(node), slopes, _inner_table(), level, node)
-        term = weigh(by_case(logs).sum(1, keepdims=True) + cases.shared.log_ratio(nodes))[:, None]
-        if slopes is None:
-            return Sums(term)
-        _, first, second, squares = cast(tuple[Array, ...], means)
-        gradients = by_case(slopes @ first.mT.reshape(len(first), -1, 1))[..., 0]
-        total = stored(gradients.sum(1))
-        between = total[:, :, None] * total[:, None] - gradients.mT @ gradients
-        return Sums(
-            total=term,
-            first=term * first.reshape(n_cases, -1, first.shape[-1]),
-            second=term * second.reshape(n_cases, -1, second.shape[-1]),
-            squares=term * (by_case(squares).sum(1) + between),
-        )
+        logs = logs.reshape(n_cases, -1).sum(1, keepdims=True) + cases.shared.log_ratio(nodes)
+        together = _together(means, slopes, n_cases)
+        return _Chunk(logs, lambda term: jax.tree.map(lambda mean: term * mean, together))
 
     return _accumulated(of_node, _table(cases.shared.centre.shape[1], 1), level, n_cases)
 
 
-def _accumulated(
-    of_chunk: Callable[[Array, Callable[[Array], Array]], Sums],
-    table: _Table,
-    level: Numbers | int,
-    n_cases: int,
-) -> tuple[Array, Sums]:
-    """Add up the chunks of one level, relative to the largest term so far.
+def _together(means: Sums, slopes: Array | None, n_cases: int) -> Sums:
+    """From each group's means to its case's. The groups are independent, so covariances add."""
+    one = jnp.ones((n_cases, 1, 1))
+    if slopes is None:
+        return Sums(one)
+    _, first, second, squares = cast(tuple[Array, ...], means)
+    gradients = (slopes @ first.mT.reshape(len(first), -1, 1)).reshape(n_cases, -1, slopes.shape[1])
+    total = stored(gradients.sum(1))
+    between = total[:, :, None] * total[:, None] - gradients.mT @ gradients
+    return Sums(
+        total=one,
+        first=first.reshape(n_cases, -1, first.shape[-1]),
+        second=second.reshape(n_cases, -1, second.shape[-1]),
+        squares=squares.reshape(n_cases, -1, *squares.shape[1:]).sum(1) + between,
+    )
 
-    `of_chunk` is given its nodes, and what turns their log-integrands into terms.
-    """
-    place = level - cubature.COARSEST
-    first, stop = jnp.asarray(table.starts)[place], jnp.asarray(table.starts)[place + 1]
+
+def _accumulated(
+    of_chunk: Callable[[Array], _Chunk], table: _Table, level: Numbers | int, n_cases: int
+) -> tuple[Array, Sums]:
+    """Add up the chunks of one level, relative to the largest integrand so far."""
+    all_nodes, all_weights, starts = map(jnp.asarray, table)
+    first, stop = starts[level - cubature.COARSEST], starts[level - cubature.COARSEST + 1]
 
     def step(number: Array, so_far: Array) -> tuple[Array, Sums]:
-        nodes, weights = stored(
-            (jnp.asarray(table.nodes)[number], jnp.asarray(table.weights)[number])
-        )
-        largest = so_far
-
-        def weigh(logs: Array) -> Array:
-            nonlocal largest
-            logs = stored(logs)
-            largest = stored(jnp.maximum(so_far, jax.lax.stop_gradient(logs.max(-1))))
-            return stored(weights * jnp.exp(logs - largest[:, None]))
-
-        sums = of_chunk(nodes, weigh)
-        return largest, sums
+        nodes, weights = stored((all_nodes[number], all_weights[number]))
+        chunk = of_chunk(nodes)
+        logs = stored(chunk.logs)
+        largest = stored(jnp.maximum(so_far, jax.lax.stop_gradient(logs.max(-1))))
+        terms = stored(weights * jnp.exp(logs - largest[:, None]))
+        return largest, chunk.sums(terms[:, None])
 
     def add(number: Array, before: tuple[Array, Sums]) -> tuple[Array, Sums]:
         largest, new = step(number, before[0])

@@ -11,7 +11,7 @@ import numpy as np
 from jmjax.data.cohort import Cohort
 from jmjax.links import Censored, Link, Rounded
 from jmjax.links.base import LinkFacts
-from jmjax.links.choice import are_discrete, describe_scores
+from jmjax.links.choice import ScoreFacts, are_discrete, describe_scores
 from jmjax.models.markers import model_scores
 from jmjax.models.mixture import Mixture
 
@@ -41,7 +41,11 @@ def recast(mixture: Mixture, markers: Mapping[str, list[Link]], cohort: Cohort) 
     for marker, name in enumerate(links):
         if name in markers:
             values = scores.value[scores.marker == marker]
-            links[name], facts[name] = _recast(links[name], facts[name], markers[name], values)
+            weights = cohort.likelihood_weights[scores.subject[scores.marker == marker]]
+            described = describe_scores(values, weights, was_chosen=False)
+            links[name], facts[name] = _recast(
+                links[name], facts[name], markers[name], values, described
+            )
     if links == dict(mixture.model.links):
         return mixture
     model = mixture.model.with_links(links)
@@ -57,9 +61,8 @@ def _link_of(mixture: Mixture, name: str, place: int) -> Link:
 
 
 def _recast(
-    link: Link, facts: LinkFacts, rivals: list[Link], scores: np.ndarray
+    link: Link, facts: LinkFacts, rivals: list[Link], scores: np.ndarray, described: ScoreFacts
 ) -> tuple[Link, LinkFacts]:
-    described = describe_scores(scores, was_chosen=False)
     if are_discrete(described) or not all(rival.has_density for rival in rivals):
         levels = np.unique(scores)
         is_every_whole = described["are_whole"] and np.gcd.reduce(np.diff(levels).astype(int)) == 1

@@ -20,14 +20,14 @@ class Pile(TypedDict):
     """The scores at one end of the observed range."""
 
     score: float
-    count: int
+    count: float
     is_mode: bool  # whether the next value in has fewer
 
 
 class ScoreFacts(TypedDict):
     """How a marker's training scores lie, and whether its link was chosen from them."""
 
-    n_scores: int
+    n_scores: float
     n_distinct: int
     are_whole: bool
     step: float  # between the closest values, if they are whole or few; and else 0
@@ -36,19 +36,20 @@ class ScoreFacts(TypedDict):
     was_chosen: bool
 
 
-def describe_scores(scores: np.ndarray, was_chosen: bool) -> ScoreFacts:
-    """The facts of scores that are not all the same."""
-    values, counts = np.unique(scores, return_counts=True)
+def describe_scores(scores: np.ndarray, weights: np.ndarray, was_chosen: bool) -> ScoreFacts:
+    """The facts of scores that are not all the same. Each counts as its subject does."""
+    values, places = np.unique(scores, return_inverse=True)
+    counts = np.bincount(places, weights)
 
     are_whole = bool((values == values.round()).all())
-    are_few = len(values) <= min(MOST_STEPS, len(scores) / SCORES_TO_A_LEVEL)
+    are_few = len(values) <= min(MOST_STEPS, counts.sum() / SCORES_TO_A_LEVEL)
 
     def pile(end: int, inner: int) -> Pile:
         is_mode = bool(counts[end] > counts[inner])
-        return {"score": float(values[end]), "count": int(counts[end]), "is_mode": is_mode}
+        return {"score": float(values[end]), "count": float(counts[end]), "is_mode": is_mode}
 
     return {
-        "n_scores": len(scores),
+        "n_scores": float(counts.sum()),
         "n_distinct": len(values),
         "are_whole": are_whole,
         "step": float(np.diff(values).min()) if are_whole or are_few else 0.0,

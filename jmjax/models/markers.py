@@ -11,7 +11,8 @@ from jmjax.errors import DataError, ModelError
 from jmjax.links import Link, Ordinal
 from jmjax.links.base import LinkFacts
 from jmjax.links.choice import ScoreFacts, called_for, describe_scores, reason_for
-from jmjax.models.measurement import Measurement, anchor_of, has_own_scale
+from jmjax.models.measurement import Measurement
+from jmjax.models.measurement_map import anchor_of, has_own_scale
 from jmjax.models.serial_correlation import SerialCorrelation, SerialFacts
 
 CLEAR = 4.0  # standard errors, from which a sign leaves no doubt
@@ -89,9 +90,10 @@ def _with_chosen_links(model: M, cohort: Cohort) -> tuple[M, dict[str, ScoreFact
     facts = {}
     for marker, name in enumerate(links):
         values = scores.value[scores.marker == marker]
+        weights = cohort.likelihood_weights[scores.subject[scores.marker == marker]]
         if not len(values) or values.min() == values.max():
             raise DataError(f"The marker {name!r} has no scores, or they are all the same.")
-        facts[name] = describe_scores(values, was_chosen=name in model.named_alone)
+        facts[name] = describe_scores(values, weights, was_chosen=name in model.named_alone)
         if name in model.named_alone and not links[name].has_edges:
             links[name] = called_for(facts[name], links[name])
         if model.serial and links[name].has_edges and name in model.named_alone:

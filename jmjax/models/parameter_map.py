@@ -13,7 +13,7 @@ from jax import Array
 
 from jmjax.engine.compiling import compiled
 from jmjax.engine.contract import Convention, Parameters
-from jmjax.models.measurement import MeasurementMap
+from jmjax.models.measurement_map import MeasurementMap
 from jmjax.models.transitions import TransitionMap
 from jmjax.numerics.arrays import Numbers
 from jmjax.parameters import Space

@@ -11,7 +11,7 @@ from jmjax.hazards import Hazard
 from jmjax.limits import check_limit
 from jmjax.links import Identity, Linear, Link
 from jmjax.models.description import FrozenMap, check_formulas, checked_hazards, settle
-from jmjax.models.measurement import anchor_of, has_own_scale
+from jmjax.models.measurement_map import anchor_of, has_own_scale
 from jmjax.models.serial_correlation import check_serial
 
 
