@@ -156,7 +156,9 @@ def score_edges(model, params, marker, y):
     else:
         ends = np.full(2, link(model, params, marker, y)[0], float)
         if kind == "Censored":
-            ends = np.where([y == given.low, y == given.high], [-np.inf, np.inf], ends)
+            at_end = np.array([y == given.low, y == given.high])
+            cut = link(model, params, marker, y + given.step * (at_end @ [0.5, -0.5]))[0]
+            ends = np.where(at_end, [-np.inf, np.inf], cut)
     return np.sort(direction(model, marker) * ends)
 
 

@@ -47,7 +47,7 @@ BROWNIAN = "change point with Brownian motion"
 EXAMPLES = {
     MIXED: Example(
         jm.LatentClassModel(
-            {"H": Ordinal(), "D": Censored(12, 24, Beta(0, 40)), "C": Linear()},
+            {"H": Ordinal(), "D": Censored(12, 24, Beta(0, 40), step=1), "C": Linear()},
             falling=["D"],
             classes=2,
             by_class="1 + t",

@@ -67,7 +67,9 @@ class Subject(slow.Subject):
             return (self.expected(target, lambda x: sign * x) - psi(0.0)) / (psi(1.0) - psi(0.0))
         low, high = (high - 150 if low is None else low), (low + 150 if high is None else high)
         step = (high - low) / 1500
-        cuts = psi(np.arange(low + step / 2, high, step))
+        scores, half = np.arange(low + step / 2, high, step), getattr(given, "step", 0) / 2
+        is_end = np.array([getattr(given, x, None) is not None for x in ("low", "high")])
+        cuts = psi(scores.clip(*[low, high] + is_end * [half, -half]))
         at = np.arange(cuts[0] - 8 * sd, cuts[-1] + 8 * sd, sd / 5)
         mean = CubicSpline(at, low + step * special.ndtr((at[:, None] - cuts) / sd).sum(1))
         return self.expected(target, lambda x: mean((sign * x).clip(at[0], at[-1])))

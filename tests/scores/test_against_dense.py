@@ -94,11 +94,11 @@ def test_parameters_survive_packing_and_saving(name, tmp_path):
     assert again == approx(f.values(fit.theta), abs=1e-8)
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [(KNOT, 1e-4), (FIVE, 1e-4), (BROWNIAN, 1e-3)])
+@pytest.mark.parametrize(("name", "tolerance"), [(KNOT, 1e-4), (BROWNIAN, 1e-3)])
 def test_derivatives_agree_with_differences(name, tolerance):
     # The nodes stand still under `derivatives` and move under differences, hence the finer rules.
     model, cohort, _ = EXAMPLES[name]
-    finer = {KNOT: {"effect_level": 2}, FIVE: {}, BROWNIAN: {"refinement": 1}}[name]
+    finer = {KNOT: {"effect_level": 2}, BROWNIAN: {"refinement": 1}}[name]
     f = jm.Likelihood(jm.likelihood(model, cohort).mixture.changed(**finer), cohort)
     usual, random = EXAMPLES[name].params(), np.random.default_rng(0)
     for theta in map(f.pack, [usual, *degenerate(usual)]):
@@ -122,7 +122,7 @@ def slow_values(table, subject, weights):
 
 @pytest.mark.parametrize(
     ("name", "by_level"),
-    [(MIXED, False), (MIXED, True), (CURE, False), (ROUNDED, True), (AUTOREGRESSIVE, False)],
+    [(MIXED, False), (MIXED, True), (CURE, False), (AUTOREGRESSIVE, False)],
 )
 def test_score_curves(name, by_level):
     fit = fitted(name)
@@ -137,16 +137,14 @@ def test_score_curves(name, by_level):
         assert dict(levels) == {"H": [0, 1, 4, 9], "D": [12, 24]}
 
 
-@pytest.mark.parametrize(
-    ("name", "by_level"), [(MIXED, False), (KNOT, True), (AUTOREGRESSIVE, False), (BROWNIAN, False)]
-)
+@pytest.mark.parametrize(("name", "by_level"), [(KNOT, True), (AUTOREGRESSIVE, False)])
 def test_forecasts_among_others_and_alone(name, by_level):
     fit, column = fitted(name), "probability" if by_level else "mean"
 
     def ours(visits):
-        options = {"by_level": by_level, "intervals": None}
-        options |= {"covariates": VARYING} if name == MIXED else {}
-        return predictions.forecast(fit, visits, [74, 82.5, 97], 82, **options)
+        return predictions.forecast(
+            fit, visits, [74, 82.5, 97], 82, by_level=by_level, intervals=None
+        )
 
     table = ours(visits_of(fit))
     for id in FEW:

@@ -71,14 +71,14 @@ def piled(n, low=1, high=1):
         (np.arange(200) % 2, Ordinal()),
         (np.arange(200) % 7, Ordinal()),
         (np.arange(200) % 7 / 3 - 1, Ordinal()),
-        (np.arange(200) % 8, Censored(0, 7)),
+        (np.arange(200) % 8, Censored(0, 7, step=1)),
         (np.r_[0, 1 + np.arange(198) % 6, 7], Identity()),
         (piled(200, high=20), Censored(high=30)),
         (piled(201, high=20), Identity()),
         (np.r_[piled(200, high=20), [np.nan] * 40], Censored(high=30)),
         (piled(200, low=20, high=19), Censored(low=0)),
         (piled(200, low=20, high=60), Censored(0, 30)),
-        (piled(40, low=10), Censored(low=0)),
+        (piled(40, low=10), Censored(low=0, step=1)),
         (piled(40, low=9), Identity()),
         (np.r_[piled(100), [15] * 100], Identity()),
     ],
@@ -92,7 +92,7 @@ def test_the_default_in_a_list_in_a_dict_and_in_the_change_point_model():
     listed = bound(jm.LatentClassModel(["y", "few", "top"]), scores)
     assert listed.links == {"y": Linear(), "few": Ordinal(), "top": Censored(None, 30, Linear())}
     written = bound(jm.LatentClassModel({"few": Linear(), "top": None}), scores)
-    assert written.links == {"few": Linear(), "top": Censored(high=30)}
+    assert written.links == {"few": Linear(), "top": Censored(None, 30, Linear())}
 
     subjects = pd.DataFrame({"id": range(50), "end": 5.0, "ill": np.arange(50) % 2})
     outcome = jm.RightCensored("end", "ill")
