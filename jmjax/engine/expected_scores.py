@@ -1,5 +1,6 @@
 """Expected scores on the raw scale: over the error and the random effects, given the state."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
@@ -187,13 +188,12 @@ def _over_latent_scores(
         return function(mean + (design * effects[:, None]).sum(0), jnp.sqrt(variance + noise))
 
     effects = scores.random_effects(process_at)
-    has_edges = [link.has_edges for link in engine.structure.links]
-    is_of_group = jnp.asarray(visits.markers)[np.array(has_edges)]
+    own_share = functools.partial(scores.in_own_group, visits=visits)
 
     def average(function: OfNormal) -> Array:
         if effects.nodes is None:
             return of_normal(function, effects.mean, effects.covariance)
-        exact = _over_nodes(lambda *own: of_normal(function, *own), effects.nodes, is_of_group)
+        exact = _over_nodes(lambda *own: of_normal(function, *own), effects.nodes, own_share)
         if target is not None:
             return exact
         # At a subject's own visits the effects are close to normal, and the slopes of that
@@ -204,7 +204,7 @@ def _over_latent_scores(
     return average
 
 
-def _over_nodes(function: OfNormal, nodes: Nodes, is_of_group: Array) -> Array:
+def _over_nodes(function: OfNormal, nodes: Nodes, own_share: Callable[[Array], Array]) -> Array:
     """A function of the effects' mean and covariance, averaged over the nodes.
 
     It starts from the normal distribution that the nodes were placed for, and they add only the
@@ -213,9 +213,7 @@ def _over_nodes(function: OfNormal, nodes: Nodes, is_of_group: Array) -> Array:
 
     def add(total: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
         node, by_group = own
-        excess = by_group[0]  # which also serves the markers that have no group
-        if len(by_group) > 1:
-            excess = excess + (is_of_group * (by_group - excess)[:, None]).sum(0)
+        excess = own_share(by_group[:, None])
         effects = nodes.centre + (nodes.loadings * node[:, None, None]).sum(1)
         return total + excess * function(effects, nodes.rest), None
 

@@ -31,7 +31,6 @@ from jmjax.engine.small import (
     transpose,
 )
 from jmjax.engine.taylor import held
-from jmjax.numerics import normal
 from jmjax.numerics.quadrature import Quadrature
 
 # Added to the variances of v, so that they have a root where a covariance has lost rank: a share
@@ -103,18 +102,6 @@ class Nodes(NamedTuple):
         return self.centre + matvec(self.loadings, mean), covariance
 
 
-class LeftOut(NamedTuple):
-    """The chances of a score below, in and above each interval.
-
-    `latent` is the expected exact value inside it, less the process's mean and in error SDs.
-    """
-
-    below: Array
-    log_inside: Array
-    above: Array
-    latent: Array
-
-
 class Integral:
     """Over the random effects, whose distribution given the exact scores is `effects`."""
 
@@ -148,17 +135,6 @@ class Integral:
             loadings=matmul(loadings, place.frame),
             rest=covariance - matmul(loadings, transpose(loadings)),
         )
-
-    def left_out(self) -> LeftOut:
-        """Each score given the others, as closely as the placing of the nodes finds that."""
-        edges = self._edges
-        mean, variance = placement.left_out(edges.loadings, placement.fitted_sites(edges))
-        sd = jnp.sqrt(1 + variance)
-        lower, upper = (edges.lower - mean) / sd, (edges.upper - mean) / sd
-        inside = normal.interval(lower, upper)
-        of_exact = matvec(transpose(self._design), self._mean.entries) * self._scores.root_precision
-        latent = of_exact + mean - sd * (inside.by_lower + inside.by_upper)
-        return LeftOut(normal.cdf(lower), inside.log_probability, normal.cdf(-upper), latent)
 
     # Where the nodes go. JAX and `Taylor` both take this as constant.
 

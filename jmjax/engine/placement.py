@@ -64,7 +64,7 @@ class Placement(NamedTuple):
 
 def place(edges: Edges, n_shared: int) -> Placement:
     """Centre the nodes on the distribution of x, and turn them to its principal axes."""
-    mean, covariance = _moments(edges.loadings, fitted_sites(edges))
+    mean, covariance = _moments(edges.loadings, _fitted_sites(edges))
     n_own = len(mean) - n_shared
     turn = principal_axes(-covariance[:n_shared, :n_shared])
     is_own = np.arange(len(mean)) >= n_shared
@@ -78,11 +78,11 @@ def place(edges: Edges, n_shared: int) -> Placement:
     )
 
 
-def fitted_sites(edges: Edges) -> Sites:
+def _fitted_sites(edges: Edges) -> Sites:
     """The stand-ins that give each score's own mean and variance, given the others."""
 
     def sweep(number: int, sites: Sites) -> Sites:
-        mean, variance = left_out(edges.loadings, sites)
+        mean, variance = _left_out(edges.loadings, sites)
         sd = stored(jnp.sqrt(1 + variance))
         lower, upper = stored(((edges.lower - mean) / sd, (edges.upper - mean) / sd))
         at = normal.interval(lower, upper)
@@ -97,7 +97,7 @@ def fitted_sites(edges: Edges) -> Sites:
     return jax.lax.fori_loop(0, SWEEPS, sweep, Sites(zero, zero))
 
 
-def left_out(loadings: Array, sites: Sites) -> Cavity:
+def _left_out(loadings: Array, sites: Sites) -> Cavity:
     """Take each score's own stand-in out of the distribution that all of them give."""
     centre, covariance = _moments(loadings, sites)
     mean = matvec(transpose(loadings), centre)

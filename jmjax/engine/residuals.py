@@ -1,36 +1,55 @@
-"""What the residuals of a block's scores need, averaged over the state given all its data."""
+"""What the residuals of a block's scores need, given all its data."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from jmjax.engine import gaussian, serial
 from jmjax.engine.integration import Engine
+from jmjax.engine.intervals import Nodes
+from jmjax.engine.latent import Components
 
 
 def residual_parts(engine: Engine) -> Array:
-    """``[part, visit, subject]``, on the latent process.
+    """``[part, visit, subject]``, on the latent process and in standard deviations of the error.
 
-    The first two parts are in standard deviations of the error: the error, and that with the
-    random effects and any serial correlation left in. For a score that has edges, three more are
-    the probabilities of a score below, at and above it, given the subject's other data.
+    An exact score has two: the expected error, and that with the random effects and any serial
+    correlation left in. A score that has edges has three more, at one draw of the state and the
+    random effects: the edges of its error, and the effects' share of the process. The block's
+    `asked` is a uniform draw for each subject.
     """
     scores, components = engine.scores, engine.given_data()
     process_at = engine.process_of(components.position)
     exact = scores.exact(process_at)
-    scale = gaussian.noise_power(scores.variances, exact.markers, -0.5)
+    effects = scores.random_effects(process_at)
     if scores.serial is None:
-        effects = scores.random_effects(process_at).mean
-        errors = exact.residuals - (exact.random * effects[:, None]).sum(0)
+        errors = exact.residuals - (exact.random * effects.mean[:, None]).sum(0)
     else:
         errors = serial.errors(scores.serial, exact).mean
-    errors, marginal = jnp.broadcast_arrays(errors * scale, exact.residuals * scale)
-    if scores.visits.lower is None:
-        return components.mean(jnp.stack([errors, marginal]))[:, :, 0]
+    parts = components.mean(jnp.stack(jnp.broadcast_arrays(errors, exact.residuals)))
 
-    left_out = scores.integral(process_at, in_place=True).left_out()
-    marginal = marginal + left_out.latent * scores.visits.is_interval
-    # Without a score, each component is less likely by the probability that it gave that score.
-    without = components.weighted(-left_out.log_inside)
-    chances = jnp.stack([left_out.below, jnp.exp(left_out.log_inside), left_out.above])
-    both = components.mean(jnp.stack(jnp.broadcast_arrays(errors, marginal)))
-    return jnp.concatenate([both, without.mean(chances)])[:, :, 0]
+    if scores.visits.lower is not None:
+        of_edges = jnp.zeros((3, *parts.shape[1:]))
+        if effects.nodes is not None:
+            is_drawn, by_group = _drawn(components, effects.nodes, engine.block.asked)
+            of_groups = (exact.random * by_group[:, :, None]).sum(1)
+            of_effects = scores.in_own_group(of_groups, scores.visits)
+            process = process_at(scores.visits).mean + of_effects
+            lower, upper = scores.edges_of(scores.visits)
+            each = jnp.stack([lower - process, upper - process, of_effects])
+            of_edges = (is_drawn * each).sum(-2, keepdims=True)
+        parts = jnp.concatenate([parts, of_edges])
+    markers = jnp.asarray(scores.visits.markers)
+    return (parts * gaussian.noise_power(scores.variances, markers, -0.5))[:, :, 0]
+
+
+def _drawn(components: Components, nodes: Nodes, uniform: Array) -> tuple[Array, Array]:
+    """Which component is drawn, and ``[group, effect, ...]`` the effects drawn in it."""
+    shares = components.shares
+    before = shares.cumsum(1) - shares
+    component = (before <= uniform).sum(1, keepdims=True) - 1
+    is_drawn = jnp.arange(shares.shape[1])[:, None] == component
+    # Where the draw lies within its component is another uniform draw.
+    place = (uniform - before) / jnp.where(is_drawn, shares, 1)
+    node = (nodes.shares.cumsum(1)[:, :-1] < place).sum(1)
+    chosen = jnp.moveaxis(jnp.asarray(nodes.nodes)[node], -1, 1)
+    return is_drawn, nodes.centre + (nodes.loadings * chosen[:, None]).sum(2)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jmjax.engine import conditioning, gaussian, serial
@@ -58,7 +59,7 @@ class ScoreModel:
             if visits.lower is not None:
                 self.exact_markers = self.exact_markers * (1 - visits.is_interval)
             self._exact = self._transformed(visits.scores, self.exact_markers)
-        self._edges = None if intervals is None else self._edges_of(intervals)
+        self._edges = None if intervals is None else self.edges_of(intervals)
 
     def transform(self, marker: int, features: PyTree) -> Array:
         """One marker's ``psi(y)``, with its sign turned if the marker falls."""
@@ -86,7 +87,7 @@ class ScoreModel:
             parts.append(gaussian.log_density(*self.exact(process_at)[:4]))
         if self._edges is not None:
             assert self._structure.level is not None
-            parts.append(self.integral(process_at).log_probability(self._structure.level))
+            parts.append(self._integral(process_at).log_probability(self._structure.level))
         return sum(parts[1:], parts[0])
 
     def random_effects(self, process_at: ProcessAt) -> Effects:
@@ -95,7 +96,7 @@ class ScoreModel:
             factor = gaussian.factor_matrix(self.variances)
             return Effects(0 * factor[0], matmul(factor, transpose(factor)))
         if self._edges is not None:
-            nodes = self.integral(process_at).nodes(cast(FixedLevel, self._structure.level))
+            nodes = self._integral(process_at).nodes(cast(FixedLevel, self._structure.level))
             return Effects(*nodes.moments(), nodes)
         scores = self.exact(process_at)
         if self.serial is None:
@@ -112,17 +113,24 @@ class ScoreModel:
             self._exact - mean, random_design, self.exact_markers, self.variances, times
         )
 
-    def integral(self, process_at: ProcessAt, in_place: bool = False) -> Integral:
-        """Over the random effects; `in_place` keeps a row for every visit, in their order."""
-        visits = self.visits if in_place else self._block.intervals
-        assert visits is not None and self._structure.seen is not None
-        edges = self._edges_of(visits) if in_place else self._edges
-        assert edges is not None
+    def in_own_group(self, by_group: Array, visits: Visits) -> Array:
+        """From a value for each of `Nodes`' groups, that of each visit's marker.
+
+        The first group also serves the markers that have none.
+        """
+        if len(by_group) == 1:
+            return by_group[0]
+        has_edges = np.array([link.has_edges for link in self._structure.links])
+        return by_group[0] + (visits.markers[has_edges] * (by_group - by_group[0])).sum(0)
+
+    def _integral(self, process_at: ProcessAt) -> Integral:
+        visits, edges = self._block.intervals, self._edges
+        assert visits is not None and edges is not None and self._structure.seen is not None
         mean, random_design = process_at(visits)
-        # A row with no interval keeps its missing edges far off, but tells nothing of the effects.
-        markers = jnp.asarray(visits.markers * visits.is_interval)
-        scale = gaussian.noise_power(self.variances, markers, -0.5) + (1 - visits.is_interval)
-        design = random_design * visits.is_interval
+        markers = jnp.asarray(visits.markers)
+        # Padding has no edges, and they must stay far off.
+        scale = gaussian.noise_power(self.variances, markers, -0.5) + (1 - markers.sum(0))
+        design = random_design * markers.sum(0)
         scores = IntervalScores(edges[0] - mean, edges[1] - mean, scale, design)
         if self.has_exact_scores:
             effects = conditioning.conditioned(*self.exact(process_at)[:4])
@@ -145,7 +153,9 @@ class ScoreModel:
         ]
         return sum(each[1:], each[0]) if each else 0 * markers[0]
 
-    def _edges_of(self, visits: Visits) -> tuple[Array, Array]:
+    def edges_of(self, visits: Visits) -> tuple[Array, Array]:
+        """The lower and the upper one of each score, which are `UNBOUNDED` if it has none."""
+
         def at(edge: Edge | None, missing: float) -> Array:
             assert edge is not None
             markers = jnp.asarray(visits.markers * edge.exists)

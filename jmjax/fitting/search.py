@@ -184,7 +184,9 @@ class Search:
         scout = self._scout(random) if scouting else self.likelihood(self.mixture.fineness)
 
         def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
-            problem = Problem(scout.with_constants(variant).derivatives, SCOUT_THRESHOLDS)
+            likelihood = scout.with_constants(variant.at(scout.mixture.fineness))
+            noise = self.problem(scout, scouting).noise
+            problem = Problem(likelihood.derivatives, SCOUT_THRESHOLDS, noise)
             run = marquardt(problem, start, SCOUT_ITERATIONS)
             return run.theta, run.value
 

@@ -106,38 +106,45 @@ def _with_chosen_links(model: M, cohort: Cohort) -> tuple[M, dict[str, ScoreFact
 
 
 def guess_directions(links: Mapping[str, Link], scores: Scores) -> Directions:
-    """From how each marker goes with the anchor: between subjects, and over time within them."""
+    """From how each marker goes with the anchor."""
     names, anchor = list(links), anchor_of(list(links.values()))
     falling, doubtful, contrary = [], [], []
     for marker, name in enumerate(names):
         if marker == anchor:
             continue
-        weaker, stronger = sorted(_agreements(scores, anchor, marker), key=abs)
-        is_clear = abs(stronger) >= CLEAR and weaker * np.sign(stronger) >= -CONTRARY
+        agreements = _agreements(scores, anchor, marker)
+        strongest = max(agreements, key=abs)
+        is_clear = abs(strongest) >= CLEAR and min(agreements * np.sign(strongest)) >= -CONTRARY
         if not has_own_scale(links[name]):
-            if is_clear and stronger < 0:
+            if is_clear and strongest < 0:
                 contrary.append(name)
             continue
-        if stronger < 0:
+        if strongest < 0:
             falling.append(name)
         if not is_clear:
             doubtful.append(name)
     return Directions(tuple(falling), tuple(doubtful), tuple(contrary))
 
 
-def _agreements(scores: Scores, first: int, second: int) -> tuple[float, float]:
-    """In standard errors, how far two markers go together: between subjects, and over time."""
-    first_levels, first_trend = _level_and_trend(scores, first)
-    second_levels, second_trend = _level_and_trend(scores, second)
-    over_time = np.sign(first_trend * second_trend) * min(abs(first_trend), abs(second_trend))
-    levels = np.stack([first_levels, second_levels])
+class _Variation(NamedTuple):
+    """A marker's mean by subject, its distance from that by visit, and its trend's strength."""
+
+    levels: np.ndarray
+    deviations: np.ndarray
+    trend: float
+
+
+def _agreements(scores: Scores, first: int, second: int) -> np.ndarray:
+    """In standard errors, how two markers go together: between subjects, within, and over time."""
+    one, other = _variation(scores, first), _variation(scores, second)
+    levels = np.stack([one.levels, other.levels])
     both = levels[:, ~np.isnan(levels).any(0)]
     between = _association(*(both - both.mean(1, keepdims=True))) if both.size else 0.0
-    return between, over_time
+    over_time = np.sign(one.trend * other.trend) * min(abs(one.trend), abs(other.trend))
+    return np.array([between, _association(one.deviations, other.deviations), over_time])
 
 
-def _level_and_trend(scores: Scores, marker: int) -> tuple[np.ndarray, float]:
-    """Each subject's mean score, and the strength of the change in time within subjects."""
+def _variation(scores: Scores, marker: int) -> _Variation:
     own = scores.marker == marker
     subject, size = scores.subject[own], scores.subject.max() + 1
     counts = np.bincount(subject, minlength=size)
@@ -147,7 +154,9 @@ def _level_and_trend(scores: Scores, marker: int) -> tuple[np.ndarray, float]:
 
     value, time = scores.value[own], scores.time[own]
     levels = means(value)
-    return levels, _association(value - levels[subject], time - means(time)[subject])
+    deviations = value - levels[subject]
+    by_visit = np.bincount(scores.visit[own], deviations, scores.visit.max() + 1)
+    return _Variation(levels, by_visit, _association(deviations, time - means(time)[subject]))
 
 
 def _association(first: np.ndarray, second: np.ndarray) -> float:

@@ -11,6 +11,7 @@ from jmjax.data.formulas import Source
 from jmjax.engine.blocks import Rows
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
+from jmjax.links import Ordinal
 from jmjax.models.markers import model_scores
 from jmjax.predictions.evaluation import evaluate
 from jmjax.results.base import Result
@@ -67,8 +68,11 @@ def unseen_histories(
     by_subject = unseen_covariates(seen, cohort.subject_source, constant)
     by_score = unseen_visits(seen, scores.marker, scores.time)
     by_score |= unseen_covariates(seen, cohort.visit_source(scores.visit), varying)
-    for number, marker in enumerate(mixture.model.links):
-        by_score |= (scores.marker == number) & seen.excludes(marker, pd.Series(scores.value))
+    for number, (marker, link) in enumerate(mixture.model.links.items()):
+        is_unseen = seen.excludes(marker, pd.Series(scores.value))
+        if isinstance(link, Ordinal):
+            is_unseen |= ~np.isin(scores.value, mixture.measurement.facts[marker]["levels"])
+        by_score |= (scores.marker == number) & is_unseen
     so_far = np.r_[0, by_score.cumsum()]
     first = np.searchsorted(scores.subject, subject)
     return by_subject[subject] | (so_far[first + count] > so_far[first])

@@ -1,5 +1,6 @@
 """How the model sees the scores: fitted values, residuals, and the links."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -8,7 +9,7 @@ import pandas as pd
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jmjax.engine.blocks import Data, Rows, on_inner_axis
+from jmjax.engine.blocks import Data, Rows, by_row, on_inner_axis
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
 from jmjax.engine.residuals import residual_parts
@@ -33,8 +34,9 @@ def residuals(
 ) -> pd.DataFrame:
     """Each score beside its fitted value, given all of the subject's data.
 
-    A score that is ordinal, rounded, or at a floor or ceiling has a randomised quantile residual,
-    given the subject's other data. It is standard normal if the model holds; ``seed`` fixes it.
+    A score that is ordinal, rounded, or at a floor or ceiling does not fix its error. Its residual
+    is a draw of that error given the subject's data, by ``seed``. If the model holds, these are
+    independent and standard normal.
 
     Parameters
     ----------
@@ -67,13 +69,7 @@ def residuals(
     )
     own_visits = rows.having(asked=Target())
     fitted = scores_of(fit, AVERAGED, own_visits, scores.marker, options, by_visit=True)
-    no_limits = {**options, "intervals": None}
-    parts = evaluate(fit, Quantity(residual_parts), rows, no_limits, by_visit=True).value
-    own, marginal = parts[:2]
-    if mixture.needs_nodes:
-        assert rows.data.visits is not None
-        drawn = _quantile_residuals(parts[2:], Intervals.of(options).seed)
-        own = np.where(rows.data.visits.is_interval, drawn, own)
+    own, marginal = _residuals(fit, rows, options)
     direction = np.array(mixture.measurement.directions)[scores.marker]
     return tidy(table, "fitted", fitted).assign(
         residual=direction * own,
@@ -142,15 +138,25 @@ def _link_scores(measurement: Measurement, name: str, given: ArrayLike | None) -
     return usual[(usual > low) & (usual < high)]
 
 
-def _quantile_residuals(chances: np.ndarray, seed: int) -> np.ndarray:
-    """Normal deviates, each at a random place within its score's share (Dunn and Smyth, 1996)."""
-    from scipy.special import ndtri
+def _residuals(
+    fit: Result, rows: Rows, options: Mapping[str, object]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each score's error, and that with the random effects left in, on the latent process."""
+    random = np.random.default_rng(Intervals.of(options).seed)
+    rows = rows.having(asked=by_row(random.random(len(rows.count))))
+    no_limits = {**options, "intervals": None}
+    own, marginal, *of_edges = evaluate(
+        fit, Quantity(residual_parts), rows, no_limits, by_visit=True
+    ).value
+    if of_edges:
+        from scipy.stats import truncnorm  # which is slow to import
 
-    below, inside, above = chances
-    place = np.random.default_rng(seed).random(len(inside))
-    lower_tail, upper_tail = below + place * inside, above + (1 - place) * inside
-    nearer_tail = np.minimum(lower_tail, upper_tail).clip(1e-300)
-    return np.sign(upper_tail - lower_tail) * ndtri(nearer_tail)
+        assert rows.data.visits is not None
+        has_edges = rows.data.visits.is_interval > 0
+        lower, upper, of_effects = np.array(of_edges)[:, has_edges]
+        own[has_edges] = truncnorm.ppf(random.random(len(lower)), lower, upper)
+        marginal[has_edges] = own[has_edges] + of_effects
+    return own, marginal
 
 
 @dataclass(frozen=True)

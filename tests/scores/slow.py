@@ -24,9 +24,6 @@ class Subject(slow.Subject):
         columns, rows = slow.people(fit)[id]
         return cls(fit, columns, [row for row in rows if row["_time"] <= landmark])
 
-    def without(self, row):
-        return Subject(self.fit, self.columns, [x for x in self.rows if x is not row])
-
     def shares(self):
         """The components' probabilities, given the scores and any outcome."""
         outcome = self.fit.cohort.columns.outcome

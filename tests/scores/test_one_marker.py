@@ -172,25 +172,25 @@ def test_simulated_levels_have_the_models_frequencies_and_dependence():
     assert abs((observed - n * expected) / np.sqrt(n * expected)).max() < 3.5
 
 
-def test_residuals_are_standard_normal_under_the_model():
-    table = predictions.residuals(fitted(), intervals=None)
-    for _, own in table.groupby("time"):  # a subject's residuals are not independent
-        assert stats.kstest(own["residual"], "norm").pvalue > 0.01
-    other = predictions.residuals(fitted(), intervals=None, seed=1)
+@pytest.mark.parametrize("variance", [2.25, 36.0])
+def test_residuals_are_independent_and_standard_normal_under_the_model(variance):
+    truth = TRUTH | {"random.var(intercept)": variance}
+    scores = jm.simulate(fitted(), 10_000, params=truth, schedule=[0, 1, 2, 3])
+    fit = dataclasses.replace(fitted(), theta=fitted().mixture.pack(truth), cohort=scores)
+    table = predictions.residuals(fit, intervals=None)
+    assert stats.kstest(table["residual"], "norm").pvalue > 0.01
+    by_visit = table["residual"].to_numpy().reshape(-1, 4)
+    assert np.cov(by_visit.T) == approx(np.eye(4), abs=0.05)
+    assert table["marginal_residual"].var() == approx(1 + variance, rel=0.05)
+    other = predictions.residuals(fit, intervals=None, seed=1)
     assert (other["residual"] != table["residual"]).all()
 
 
-def test_fitted_values_and_leave_one_out_residuals():
-    table = predictions.residuals(fitted(), intervals=None, seed=3).head(12)
-    places, expected = iter(np.random.default_rng(3).random(12)), []
-    for subject in (Subject.of(fitted(), id) for id in range(3)):
-        for row in subject.rows:
-            chances, y = subject.without(row).chances(row, range(3))[0], int(row["y"])
-            share = chances[:y].sum() + next(places) * chances[y]
-            expected.append([subject.score(row)[0], stats.norm.ppf(share)])
-    means, residuals = np.transpose(expected)
-    assert table["fitted"].to_numpy() == approx(means, abs=1e-4)
-    assert table["residual"].to_numpy() == approx(residuals, abs=0.01)
+def test_fitted_values():
+    table = predictions.residuals(fitted(), intervals=None).head(12)
+    subjects = [Subject.of(fitted(), id) for id in range(3)]
+    expected = [subject.score(row)[0] for subject in subjects for row in subject.rows]
+    assert table["fitted"].to_numpy() == approx(expected, abs=1e-4)
 
 
 def test_forecasts_after_nothing_but_zeros_with_a_large_variance():
