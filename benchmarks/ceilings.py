@@ -18,7 +18,7 @@ from benchmarks.timing import markdown
 
 SUBJECTS, TIMES, CEILING = 1000, np.arange(0.0, 10, 2), 30
 SLOPE, BETWEEN, WITHIN = -0.2, 2.0, 1.5
-SHARES = (0.12, 0.3, 0.5)  # of the scores at the ceiling
+SHARES = (0.1, 0.25, 0.5)  # of the scores at the ceiling, on average
 
 
 def draw(seed, share, is_rounded):

@@ -1,5 +1,6 @@
 """The link that a marker's scores call for, and what a continuous one risks."""
 
+from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
@@ -17,10 +18,10 @@ SCORES_TO_A_LEVEL = 10  # with this many to each distinct value, the scores are 
 
 
 class Pile(TypedDict):
-    """The scores at one end of the observed range."""
+    """Many scores at one end of the observed range."""
 
     score: float
-    count: float
+    share: float
     is_mode: bool  # whether the next value in has fewer
 
 
@@ -31,8 +32,8 @@ class ScoreFacts(TypedDict):
     n_distinct: int
     are_whole: bool
     step: float  # between the closest values, if they are whole or few; and else 0
-    lowest: Pile
-    highest: Pile
+    lowest: Pile | None  # None for a few scores, so that a saved model holds no one's own
+    highest: Pile | None
     was_chosen: bool
 
 
@@ -44,9 +45,11 @@ def describe_scores(scores: np.ndarray, weights: np.ndarray, was_chosen: bool) -
     are_whole = bool((values == values.round()).all())
     are_few = len(values) <= min(MOST_STEPS, counts.sum() / SCORES_TO_A_LEVEL)
 
-    def pile(end: int, inner: int) -> Pile:
-        is_mode = bool(counts[end] > counts[inner])
-        return {"score": float(values[end]), "count": float(counts[end]), "is_mode": is_mode}
+    def pile(end: int, inner: int) -> Pile | None:
+        if counts[end] < PILE_COUNT:
+            return None
+        share, is_mode = float(counts[end] / counts.sum()), bool(counts[end] > counts[inner])
+        return {"score": float(values[end]), "share": share, "is_mode": is_mode}
 
     return {
         "n_scores": float(counts.sum()),
@@ -68,20 +71,21 @@ def called_for(facts: ScoreFacts, continuous: Link) -> Link:
     """`Ordinal` for a few values, `Censored` at a pile, and else the continuous link."""
     if facts["n_distinct"] <= MOST_ORDINAL_LEVELS:
         return Ordinal()
-    low, high = (_end(facts, pile) for pile in (facts["lowest"], facts["highest"]))
-    return (
-        continuous
-        if low is None and high is None
-        else Censored(low, high, continuous, facts["step"])
+    low, high = (
+        pile["score"] if pile and _is_end(pile) else None
+        for pile in (facts["lowest"], facts["highest"])
     )
+    if low is None and high is None:
+        return continuous
+    return Censored(low, high, continuous, facts["step"])
 
 
 def reason_for(facts: ScoreFacts, link: Link) -> str:
     """Why `called_for` gave this link, as the end of a sentence."""
     if isinstance(link, Ordinal):
         return f"it has {facts['n_distinct']} levels"
-    return _piles(facts, [x for x in (facts["lowest"], facts["highest"]) if _is_end(facts, x)]) or (
-        "it has many values, and no floor or ceiling"
+    return (
+        _piles(facts, _is_end) or f"it has many values, and no end holds {PILE_SHARE:.0%} of them"
     )
 
 
@@ -100,9 +104,8 @@ def risk_of(name: str, facts: ScoreFacts, link: Link) -> str | None:
             f"{name} has only {facts['n_distinct']} levels but its link takes it as continuous, "
             f"{risks}. Use jm.links.Ordinal()."
         )
-    ends = (facts["lowest"], facts["highest"])
-    if piles := _piles(facts, [x for x in ends if _is_end(facts, x) or _is_notable(facts, x)]):
-        remedy = "Rounded" if facts["are_whole"] else "Censored"
+    if piles := _piles(facts, _is_notable):
+        remedy = "Rounded or jm.links.Censored" if facts["are_whole"] else "Censored"
         return (
             f"The link of {name} takes it as continuous, but {piles}, {risks}. Put the link "
             f"inside jm.links.{remedy}."
@@ -110,21 +113,14 @@ def risk_of(name: str, facts: ScoreFacts, link: Link) -> str | None:
     return None
 
 
-def _is_end(facts: ScoreFacts, pile: Pile) -> bool:
-    return pile["count"] >= PILE_COUNT and pile["count"] / facts["n_scores"] >= PILE_SHARE
+def _is_end(pile: Pile) -> bool:
+    return pile["share"] >= PILE_SHARE
 
 
-def _is_notable(facts: ScoreFacts, pile: Pile) -> bool:
-    is_large = pile["count"] >= max(PILE_COUNT, NOTABLE_SHARE * facts["n_scores"])
-    return is_large and pile["is_mode"]
+def _is_notable(pile: Pile) -> bool:
+    return _is_end(pile) or (pile["share"] >= NOTABLE_SHARE and pile["is_mode"])
 
 
-def _end(facts: ScoreFacts, pile: Pile) -> float | None:
-    return pile["score"] if _is_end(facts, pile) else None
-
-
-def _piles(facts: ScoreFacts, piles: list[Pile]) -> str:
-    shares = [
-        f"{x['count'] / facts['n_scores']:.0%} of its scores are {x['score']:g}" for x in piles
-    ]
-    return " and ".join(shares)
+def _piles(facts: ScoreFacts, is_chosen: Callable[[Pile], bool]) -> str:
+    piles = [pile for pile in (facts["lowest"], facts["highest"]) if pile and is_chosen(pile)]
+    return " and ".join(f"{x['share']:.0%} of its scores are {x['score']:g}" for x in piles)
