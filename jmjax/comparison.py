@@ -11,6 +11,7 @@ from jmjax.data.cohort import Cohort
 from jmjax.errors import InputError, warn
 from jmjax.fitting.common_scale import markers_to_recast, recast
 from jmjax.fitting.search import Search
+from jmjax.links import Link
 from jmjax.log_likelihood import Likelihood
 from jmjax.numerics.compiling import numerical
 from jmjax.results.base import Result
@@ -46,39 +47,43 @@ def compare(results: Mapping[Name, Result], cohort: Cohort | None = None) -> pd.
     check_comparable(results)
     fits = {name: result for name, result in results.items() if isinstance(result, Fit)}
     posteriors = {name: result for name, result in results.items() if isinstance(result, Posterior)}
-    if posteriors:
-        return compare_posteriors(posteriors, cohort, _on_common_scale(results, cohort))
+    mixtures = [result.mixture for result in results.values()]
+    to_recast = dict(zip(results, markers_to_recast(mixtures), strict=True))
 
-    try:
-        likelihoods = _on_common_scale(results, cohort)
-    except InputError as error:
-        warn(f"The criteria are blank. {error}", stacklevel=3)
-        return compare_fits(fits, dict.fromkeys(fits, np.nan))
-    if not likelihoods:
+    def judge(name: Name) -> Likelihood | None:
+        return _on_common_scale(name, results, to_recast[name], cohort) if to_recast[name] else None
+
+    if posteriors:
+        return compare_posteriors(posteriors, cohort, {name: judge(name) for name in posteriors})
+
+    logliks = {}
+    for name, fit in fits.items():
+        try:
+            if likelihood := judge(name):
+                logliks[name] = likelihood.values(fit.theta) @ likelihood.weights
+        except InputError as error:
+            warn(f"The criteria of {name!r} are blank. {error}", stacklevel=3)
+            logliks[name] = np.nan
+    if not logliks:
         return compare_fits(fits)
-    logliks = {name: fit.loglik for name, fit in fits.items()}
-    for name, likelihood in likelihoods.items():
-        logliks[name] = likelihood.values(fits[name].theta) @ likelihood.weights
-    return compare_fits(fits, logliks)
+    return compare_fits(fits, {name: fit.loglik for name, fit in fits.items()} | logliks)
 
 
 def _on_common_scale(
-    results: Mapping[Name, Result], given: Cohort | None
-) -> dict[Name, Likelihood]:
-    """The likelihoods to compare, of those results whose own will not do."""
-    each = markers_to_recast([result.mixture for result in results.values()])
-    likelihoods = {}
-    for (name, result), markers in zip(results.items(), each, strict=True):
-        if not markers:
-            continue
-        try:
-            cohort = cohort_of(name, results, given)
-            mixture = recast(result.mixture, markers, cohort)
-        except InputError as error:
-            raise type(error)(
-                f"Links that differ are compared on the scores' probabilities. {error}"
-            ) from None
-        if mixture is not result.mixture:
-            theta = result.theta if isinstance(result, Fit) else mixture.pack(dict(result.params))
-            likelihoods[name], _ = Search(mixture, cohort).accurate_at(theta)
-    return likelihoods
+    name: Name,
+    results: Mapping[Name, Result],
+    markers: Mapping[str, list[Link]],
+    given: Cohort | None,
+) -> Likelihood | None:
+    """The likelihood by which to judge a result, if its own will not do."""
+    result = results[name]
+    try:
+        cohort = cohort_of(name, results, given)
+        mixture = recast(result.mixture, markers, cohort)
+    except InputError as error:
+        reason = "Links that differ are compared on the scores' probabilities."
+        raise type(error)(f"{reason} {error}") from None
+    if mixture is result.mixture:
+        return None
+    theta = result.theta if isinstance(result, Fit) else mixture.pack(dict(result.params))
+    return Search(mixture, cohort).accurate_at(theta)[0]

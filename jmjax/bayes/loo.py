@@ -41,7 +41,7 @@ class _Smoothed(NamedTuple):
 def compare_posteriors(
     posteriors: Mapping[Name, Posterior],
     cohort: Cohort | None,
-    judged_by: Mapping[Name, Likelihood],
+    judged_by: Mapping[Name, Likelihood | None],
 ) -> pd.DataFrame:
     """Pareto-smoothed importance sampling over subjects, best model first. See `jm.compare`.
 
@@ -64,7 +64,7 @@ def compare_posteriors(
     elpd = {}
     rows = {}
     for name, posterior in posteriors.items():
-        left_out = _leave_each_out(posterior, cohorts[name], judged_by.get(name))
+        left_out = _leave_each_out(posterior, cohorts[name], judged_by[name])
         elpd[name] = left_out.elpd[places[name]]
         is_unreliable = left_out.pareto_k[places[name]] > UNRELIABLE_K
         rows[name] = {

@@ -81,12 +81,7 @@ def sample(
     has_same_data = init is not None and init.was_fitted_to(cohort)
     if init is not None and has_same_data:
         cohort = init.training_cohort(cohort)
-    if (
-        init is None
-        or _written(init.model) != _written(mixture.model)
-        or init.fixed
-        or not has_same_data
-    ):
+    if init is None or init.model != mixture.model or init.fixed or not has_same_data:
         init = estimate(mixture, cohort, init=init, seed=seed, progress=progress)
     posterior = run(
         _with_cheapest_quadrature(init, cohort),
@@ -144,10 +139,6 @@ def sample_prior(
     theta = draw_prior(prior, mixture, draws, seed)
     empty = without_draws(mixture, cohort, priors, prior_scale)
     return replace(empty, theta_draws=theta[None])
-
-
-def _written(model: Model) -> Model:
-    return model.with_links(model.links)
 
 
 def _with_cheapest_quadrature(fit: Fit, cohort: Cohort) -> Mixture:

@@ -31,9 +31,16 @@ def unconditioned(variances: Variances) -> Normal:
 def conditioned(residuals: Array, random: Array, markers: Array, variances: Variances) -> Normal:
     """Given some scores; the arguments are those of `gaussian.condition`.
 
-    With W the errors' precision, the mean u solves ``u = G Z'W (r - Z u)``, and the covariance S
-    solves ``S = G (I - Z'WZ S)``. For `Taylor`, both are expanded to the second order in the
-    changes of G, W and r, whose values are 0.
+    With W the errors' precision, ``Q = Z'WZ`` and ``b = Z'W (r - Z u)``, the mean u solves
+    ``u = G b``, and the covariance S solves ``S = G (I - Q S)``. For `Taylor`, both are expanded
+    to the second order in the changes dG, dQ and db, whose values are 0::
+
+        N  = I - S Q         `shrink`
+        A  = N dG            `by_covariance`
+        B  = S dQ            `by_precision`
+        F  = A Q + B         `feedback`
+        du = A b + S db      `mean_step`,    and then  u + du + A db - F du
+        dS = A N' - B S      `spread_step`,  and then  S + dS - A B' - F dS
     """
     fit = gaussian.condition(value_of(residuals), random, markers, variances)
     mean, spread = Matrix.of(fit.effects[:, None]), Matrix.of(fit.spread)

@@ -5,6 +5,7 @@ The exact scores leave the random effects u normal. The other scores see only so
 """
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,9 +62,9 @@ class SeenEffects:
         return Quadrature(nodes[:, np.arange(len(self.columns)).clip(max=self.n_shared)], weights)
 
     @classmethod
-    def every(cls, n_effects: int) -> "SeenEffects":
-        """All the effects, as they are."""
-        return cls(tuple(range(n_effects)), tuple(map(tuple, np.eye(n_effects).tolist())))
+    def of(cls, columns: Iterable[int], sums: np.ndarray, n_own: int = 0) -> "SeenEffects":
+        """From a list and a matrix."""
+        return cls(tuple(columns), tuple(map(tuple, sums.tolist())), n_own)
 
 
 class IntervalScores(NamedTuple):
@@ -183,7 +184,10 @@ class Integral:
 
     @functools.cached_property
     def _operands(self) -> Array:
-        """What `node_sums` takes."""
+        """What `node_sums` takes. At a node, a score's edge in error SDs is::
+
+        (edge - Z (mean + root centre)) / sd  -  (Z root frame / sd) node
+        """
         scores, place = self._scores, self._placement
         root, _ = self._turned_root
         n_axes = len(root)
@@ -195,10 +199,10 @@ class Integral:
         first_column = Matrix.of(np.eye(1, 1 + n_axes)[:, :, None, None])
         columns = moved.through(lambda own: matmul(root, matmul(own, frame)))
         columns = columns + self._mean @ first_column
-        n_loadings = min(n_axes, self._seen.n_shared + 1)  # a score has at most one own axis
-        to_kinds = np.eye(2 + n_loadings, 1 + n_axes, k=-1)
-        to_kinds[-1, n_loadings:] = 1
-        to_kinds[:2, 0] = -1
+        n_loadings = min(n_axes, self._seen.n_shared + 1)
+        of_centre, *of_axes = np.eye(1 + n_axes)
+        of_last = np.sum(of_axes[n_loadings - 1 :], axis=0)  # a score has at most one own axis
+        to_kinds = np.array([-of_centre, -of_centre, *of_axes[: n_loadings - 1], of_last])
         of_effects = columns.through(
             lambda own: matmul(matmul(to_kinds[:, :, None, None], transpose(own)), self._design)
         )

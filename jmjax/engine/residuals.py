@@ -1,5 +1,7 @@
 """What the residuals of a block's scores need, given all its data."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -7,6 +9,14 @@ from jmjax.engine import gaussian, serial
 from jmjax.engine.integration import Engine
 from jmjax.engine.intervals import Nodes
 from jmjax.engine.latent import Components
+from jmjax.numerics.arrays import Numbers
+
+
+class Draws(NamedTuple):
+    """For each subject: a uniform draw, and a standard normal one for each axis of the nodes."""
+
+    uniform: Numbers
+    normal: Numbers
 
 
 def residual_parts(engine: Engine) -> Array:
@@ -15,7 +25,7 @@ def residual_parts(engine: Engine) -> Array:
     An exact score has two: the expected error, and that with the random effects and any serial
     correlation left in. A score that has edges has three more, at one draw of the state and the
     random effects: the edges of its error, and the effects' share of the process. The block's
-    `asked` is a uniform draw for each subject.
+    `asked` has the `Draws`.
     """
     scores, components = engine.scores, engine.given_data()
     process_at = engine.process_of(components.position)
@@ -42,9 +52,9 @@ def residual_parts(engine: Engine) -> Array:
     return (parts * gaussian.noise_power(scores.variances, markers, -0.5))[:, :, 0]
 
 
-def _drawn(components: Components, nodes: Nodes, uniform: Array) -> tuple[Array, Array]:
+def _drawn(components: Components, nodes: Nodes, draws: Draws) -> tuple[Array, Array]:
     """Which component is drawn, and ``[group, effect, ...]`` the effects drawn in it."""
-    shares = components.shares
+    shares, uniform = components.shares, draws.uniform
     before = shares.cumsum(1) - shares
     component = (before <= uniform).sum(1, keepdims=True) - 1
     is_drawn = jnp.arange(shares.shape[1])[:, None] == component
@@ -52,4 +62,6 @@ def _drawn(components: Components, nodes: Nodes, uniform: Array) -> tuple[Array,
     place = (uniform - before) / jnp.where(is_drawn, shares, 1)
     node = (nodes.shares.cumsum(1)[:, :-1] < place).sum(1)
     chosen = jnp.moveaxis(jnp.asarray(nodes.nodes)[node], -1, 1)
+    if (nodes.weights < 0).any():  # a sparse rule is no distribution: take its normal one
+        chosen = jnp.broadcast_to(draws.normal[:, 0], chosen.shape)
     return is_drawn, nodes.centre + (nodes.loadings * chosen[:, None]).sum(2)

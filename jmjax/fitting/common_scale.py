@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jmjax.data.cohort import Cohort
+from jmjax.errors import ModelError
 from jmjax.links import Censored, Link, Rounded
-from jmjax.links.base import LinkFacts
-from jmjax.links.choice import ScoreFacts, are_discrete, describe_scores
-from jmjax.models.markers import model_scores
+from jmjax.links.choice import are_discrete, describe_scores
+from jmjax.models.markers import model_scores, weighted_scores
 from jmjax.models.mixture import Mixture
 
 
@@ -28,7 +28,8 @@ def markers_to_recast(mixtures: Sequence[Mixture]) -> list[dict[str, list[Link]]
             links = [_link_of(other, name, place) for other in mixtures]
             facts = mixture.constants.get("scores", {}).get(name)
             may_tie = facts is None or are_discrete(facts) or any(x.has_edges for x in links)
-            if len(set(links)) > 1 and link.has_density and may_tie:
+            are_alike = len(set(links)) == 1 or all(other.is_straight for other in links)
+            if link.has_density and may_tie and not are_alike:
                 own[name] = links
         found.append(own)
     return found
@@ -39,19 +40,23 @@ def recast(mixture: Mixture, markers: Mapping[str, list[Link]], cohort: Cohort) 
     scores = model_scores(mixture.model, cohort)
     links, facts = dict(mixture.model.links), dict(mixture.constants["links"])
     for marker, name in enumerate(links):
-        if name in markers:
-            values = scores.value[scores.marker == marker]
-            weights = cohort.likelihood_weights[scores.subject[scores.marker == marker]]
-            described = describe_scores(values, weights, was_chosen=False)
-            links[name], facts[name] = _recast(
-                links[name], facts[name], markers[name], values, described
-            )
+        if name not in markers:
+            continue
+        values, weights = weighted_scores(cohort, scores, marker)
+        described = describe_scores(values, weights, was_chosen=False)
+        if are_discrete(described) or not all(rival.has_density for rival in markers[name]):
+            rounded = _as_rounded(links[name], values, described["are_whole"])
+            links[name], facts[name] = rounded, rounded.with_levels(facts[name], values)
+        else:
+            links[name] = _as_censored(links[name], values, markers[name])
     if links == dict(mixture.model.links):
         return mixture
+    if mixture.model.serial:
+        raise ModelError("A model with serial correlation gives none.")
     model = mixture.model.with_links(links)
     constants = mixture.constants | {"links": facts}
     parts = (mixture.columns, mixture.designs, constants, mixture.time_varying)
-    return type(mixture)(model, *parts, mixture.refinement)
+    return type(mixture)(model, *parts, *mixture.fineness)
 
 
 def _link_of(mixture: Mixture, name: str, place: int) -> Link:
@@ -60,18 +65,20 @@ def _link_of(mixture: Mixture, name: str, place: int) -> Link:
     return links.get(name) or list(links.values())[min(place, len(links) - 1)]
 
 
-def _recast(
-    link: Link, facts: LinkFacts, rivals: list[Link], scores: np.ndarray, described: ScoreFacts
-) -> tuple[Link, LinkFacts]:
-    if are_discrete(described) or not all(rival.has_density for rival in rivals):
-        levels = np.unique(scores)
-        is_every_whole = described["are_whole"] and np.gcd.reduce(np.diff(levels).astype(int)) == 1
-        rounded = Rounded(link.continuous, None if is_every_whole else levels.tolist())
-        return rounded, rounded.with_levels(facts, scores)
+def _as_rounded(link: Link, scores: np.ndarray, are_whole: bool) -> Rounded:
+    """To the whole numbers, or else to the values that occur."""
+    levels = np.unique(scores)
+    takes_every_whole = are_whole and np.gcd.reduce(np.diff(levels).astype(int)) == 1
+    return Rounded(link.continuous, None if takes_every_whole else levels.tolist())
 
+
+def _as_censored(link: Link, scores: np.ndarray, rivals: list[Link]) -> Link:
+    """At each end of the scores that some rival censors."""
     censored = [rival for rival in rivals if isinstance(rival, Censored)]
-    low = scores.min() if any(rival.low == scores.min() for rival in censored) else None
-    high = scores.max() if any(rival.high == scores.max() for rival in censored) else None
-    return link if low is None and high is None else Censored(
-        low, high, link.continuous, max(x.step for x in censored)
-    ), facts
+    low, high = (
+        end if any(rival.is_end(end) for rival in censored) else None
+        for end in (scores.min(), scores.max())
+    )
+    if low is None and high is None:
+        return link
+    return Censored(low, high, link.continuous, max(rival.step for rival in censored))

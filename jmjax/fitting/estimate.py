@@ -14,7 +14,7 @@ from jmjax.errors import ModelError, suggestion, warn
 from jmjax.fitting.conclusion import conclude
 from jmjax.fitting.findings import Findings, Mode
 from jmjax.fitting.fixed import constraints_for
-from jmjax.fitting.search import METHODS, Search
+from jmjax.fitting.search import METHODS, RIVAL, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
 from jmjax.numerics.compiling import numerical
@@ -212,13 +212,17 @@ def estimate(
 def _in_best_directions(mixture: Mixture, fit_to: Callable[[Mixture], Fit]) -> Fit:
     """Turn each marker whose direction is in doubt, and keep it so if the likelihood rises."""
     best = fit_to(mixture.changed(constants=mixture.constants | {"doubtful": ()}))
+    undecided = []
     for name in mixture.constants["doubtful"]:
-        falling = set(best.model.falling or ()) ^ {name}
-        model = replace(best.model, falling=list(falling) or None)
+        model = replace(best.model, falling=list(set(best.model.falling) ^ {name}))
         turned = fit_to(mixture.changed(model=model, constants=best.mixture.constants))
-        if turned.loglik > best.loglik + SAME_MODE:
+        if abs(turned.loglik - best.loglik) < RIVAL:
+            undecided.append(name)
+        is_as_sound = turned.converged or not best.converged
+        if turned.loglik > best.loglik + (SAME_MODE if is_as_sound else RIVAL):
             best = turned
-    return best
+    constants = best.mixture.constants | {"undecided": tuple(undecided)}
+    return replace(best, mixture=best.mixture.changed(constants=constants))
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jmjax.numerics.arrays import Numbers, PyTree
 from jmjax.numerics.roots import FARTHEST
@@ -24,6 +25,11 @@ class LinkFacts(TypedDict):
     open_bounds: NotRequired[np.ndarray]  # those of the two at which the link is not finite
     levels: NotRequired[np.ndarray]  # every possible score
     quantiles: NotRequired[np.ndarray]  # the normal deviate of the share below each threshold
+
+
+def is_same_score(scores: ArrayLike, stated: ArrayLike) -> np.ndarray:
+    """Whether scores are the values that the user stated, but for single precision's rounding."""
+    return np.isclose(scores, stated, rtol=5e-7, atol=0)
 
 
 class Ends(NamedTuple):
@@ -96,7 +102,7 @@ class Link(Part, ABC):
         if levels is None:
             return np.zeros(len(scores), bool)
         above = np.searchsorted(levels, scores).clip(1, len(levels) - 1)
-        return ~np.isclose(scores, levels[[above - 1, above]], rtol=1e-6, atol=1e-9).any(0)
+        return ~(is_same_score(scores, levels[above - 1]) | is_same_score(scores, levels[above]))
 
     def possible_levels(self, facts: LinkFacts) -> np.ndarray:
         """The scores that have a probability, and not just a density."""
@@ -148,6 +154,10 @@ class Link(Part, ABC):
     @abstractmethod
     def labels(self, facts: LinkFacts) -> dict[str, Constraint]:
         """The natural parameters' names and ranges."""
+
+    def shown_labels(self, facts: LinkFacts) -> list[str]:
+        """The `labels`, as the summary has them."""
+        return list(self.labels(facts))
 
     @abstractmethod
     def natural(self, facts: LinkFacts, values: LinkValues) -> dict[str, Numbers]:

@@ -14,6 +14,9 @@ PILE_SHARE = 0.1  # of the scores at one end, from which it is a floor or a ceil
 PILE_COUNT = 10
 NOTABLE_SHARE = 0.03  # a smaller pile can still be taken for a class in a large cohort
 MOST_STEPS = 100  # of a scale whose rounding counts, though its scores are not whole
+STRAY = (
+    0.2  # a value with under this share of a neighbour's scores is off the scale, as if prorated
+)
 SCORES_TO_A_LEVEL = 10  # with this many to each distinct value, the scores are discrete
 
 
@@ -22,6 +25,7 @@ class Pile(TypedDict):
 
     score: float
     share: float
+    step: float  # to the next value in, if the scores are rounded; and else 0
     is_mode: bool  # whether the next value in has fewer
 
 
@@ -31,7 +35,6 @@ class ScoreFacts(TypedDict):
     n_scores: float
     n_distinct: int
     are_whole: bool
-    step: float  # between the closest values, if they are whole or few; and else 0
     lowest: Pile | None  # None for a few scores, so that a saved model holds no one's own
     highest: Pile | None
     was_chosen: bool
@@ -45,19 +48,23 @@ def describe_scores(scores: np.ndarray, weights: np.ndarray, was_chosen: bool) -
     are_whole = bool((values == values.round()).all())
     are_few = len(values) <= min(MOST_STEPS, counts.sum() / SCORES_TO_A_LEVEL)
 
-    def pile(end: int, inner: int) -> Pile | None:
-        if counts[end] < PILE_COUNT:
+    def pile(inwards: np.ndarray, held: np.ndarray) -> Pile | None:
+        if held[0] < PILE_COUNT:
             return None
-        share, is_mode = float(counts[end] / counts.sum()), bool(counts[end] > counts[inner])
-        return {"score": float(values[end]), "share": share, "is_mode": is_mode}
+        neighbour = 1 + np.argmax(held[1:4] >= STRAY * held[1:4].max())
+        return {
+            "score": float(inwards[0]),
+            "share": float(held[0] / held.sum()),
+            "step": float(abs(inwards[neighbour] - inwards[0])) if are_whole or are_few else 0.0,
+            "is_mode": bool(held[0] > held[neighbour]),
+        }
 
     return {
         "n_scores": float(counts.sum()),
         "n_distinct": len(values),
         "are_whole": are_whole,
-        "step": float(np.diff(values).min()) if are_whole or are_few else 0.0,
-        "lowest": pile(0, 1),
-        "highest": pile(-1, -2),
+        "lowest": pile(values, counts),
+        "highest": pile(values[::-1], counts[::-1]),
         "was_chosen": was_chosen,
     }
 
@@ -77,7 +84,7 @@ def called_for(facts: ScoreFacts, continuous: Link) -> Link:
     )
     if low is None and high is None:
         return continuous
-    return Censored(low, high, continuous, facts["step"])
+    return Censored(low, high, continuous, min(pile["step"] for pile in _piles(facts, _is_end)))
 
 
 def reason_for(facts: ScoreFacts, link: Link) -> str:
@@ -85,30 +92,33 @@ def reason_for(facts: ScoreFacts, link: Link) -> str:
     if isinstance(link, Ordinal):
         return f"it has {facts['n_distinct']} levels"
     return (
-        _piles(facts, _is_end) or f"it has many values, and no end holds {PILE_SHARE:.0%} of them"
+        _in_words(_piles(facts, _is_end))
+        or f"it has many values, and no end holds {PILE_SHARE:.0%} of them"
     )
 
 
-def risk_of(name: str, facts: ScoreFacts, link: Link) -> str | None:
-    """What it risks to take these scores as continuous, if anything."""
-    if isinstance(link, Censored) and not link.step and facts["step"]:
+def risk_of(name: str, facts: ScoreFacts, link: Link, is_serial: bool) -> str | None:
+    """What it risks to take these scores, or some of them, as continuous."""
+    if not link.has_density:
+        return None
+    risks = "which biases the slopes and variances, and can invent classes."
+    first = "Leave out serial=, and use" if is_serial else "Use"
+    if facts["n_distinct"] <= MOST_ORDINAL_LEVELS:
+        problem = f"{name} has only {facts['n_distinct']} levels but is taken as continuous"
+        return f"{problem}, {risks} {first} jm.links.Ordinal()."
+
+    notable = _piles(facts, _is_notable)
+    exact = [
+        pile for pile in notable if not (isinstance(link, Censored) and link.is_end(pile["score"]))
+    ]
+    if exact:
+        remedy = "jm.links.Rounded, or " * facts["are_whole"] + "jm.links.Censored there"
+        return f"{name} is taken as continuous where {_in_words(exact)}, {risks} {first} {remedy}."
+    step = min((pile["step"] for pile in notable), default=0)
+    if isinstance(link, Censored) and step and not link.step:
         return (
             f"{name} is rounded, so a score at an end also stands for some inside it, and its link "
-            f"does not allow for that. This inflates the variances. Give it step={facts['step']:g}."
-        )
-    if link.has_edges:
-        return None
-    risks = "which biases the slopes and variances, and can invent classes"
-    if facts["n_distinct"] <= MOST_ORDINAL_LEVELS:
-        return (
-            f"{name} has only {facts['n_distinct']} levels but its link takes it as continuous, "
-            f"{risks}. Use jm.links.Ordinal()."
-        )
-    if piles := _piles(facts, _is_notable):
-        remedy = "Rounded or jm.links.Censored" if facts["are_whole"] else "Censored"
-        return (
-            f"The link of {name} takes it as continuous, but {piles}, {risks}. Put the link "
-            f"inside jm.links.{remedy}."
+            f"does not allow for that. This inflates the variances. Give it step={step:g}."
         )
     return None
 
@@ -121,6 +131,9 @@ def _is_notable(pile: Pile) -> bool:
     return _is_end(pile) or (pile["share"] >= NOTABLE_SHARE and pile["is_mode"])
 
 
-def _piles(facts: ScoreFacts, is_chosen: Callable[[Pile], bool]) -> str:
-    piles = [pile for pile in (facts["lowest"], facts["highest"]) if pile and is_chosen(pile)]
+def _piles(facts: ScoreFacts, is_chosen: Callable[[Pile], bool]) -> list[Pile]:
+    return [pile for pile in (facts["lowest"], facts["highest"]) if pile and is_chosen(pile)]
+
+
+def _in_words(piles: list[Pile]) -> str:
     return " and ".join(f"{x['share']:.0%} of its scores are {x['score']:g}" for x in piles)

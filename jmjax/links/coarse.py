@@ -11,7 +11,7 @@ from jax import Array
 from jmjax.errors import ModelError
 from jmjax.limits import check_limit
 from jmjax.links import levels as on_levels
-from jmjax.links.base import Ends, Link, LinkFacts, LinkValues
+from jmjax.links.base import Ends, Link, LinkFacts, LinkValues, is_same_score
 from jmjax.links.identity import Identity
 from jmjax.numerics.arrays import Numbers, PyTree
 from jmjax.parameters import Constraint, Parameter
@@ -193,10 +193,15 @@ class Censored(Coarse):
 
     def ends(self, facts: LinkFacts, scores: np.ndarray) -> Ends:
         low, high = self._cuts
-        inside = scores.clip(low, high)
-        return Ends(
-            np.where(scores <= low, -np.inf, inside), np.where(scores >= high, np.inf, inside)
-        )
+        lowest, highest = self._within(-np.inf, np.inf)
+        is_low = (scores <= low) | is_same_score(scores, lowest)
+        is_high = (scores >= high) | is_same_score(scores, highest)
+        inside = np.select([is_low, is_high], [low, high], scores)
+        return Ends(np.where(is_low, -np.inf, inside), np.where(is_high, np.inf, inside))
+
+    def is_end(self, score: float) -> bool:
+        """Whether a score is the floor or the ceiling."""
+        return bool(is_same_score(score, self._within(-np.inf, np.inf)).any())
 
     def structure(self) -> Self:
         return replace(self, link=self.link.structure())

@@ -98,6 +98,12 @@ class Ordinal(Link):
     def labels(self, facts: LinkFacts) -> dict[str, Constraint]:
         return {f"threshold{k}": "real" for k in range(1, len(facts["levels"]))}
 
+    def shown_labels(self, facts: LinkFacts) -> list[str]:
+        """Threshold k is above the kth level stated, whether or not all those occur."""
+        stated = self.stated_levels()
+        places = on_levels.nearest(facts["levels"] if stated is None else stated, facts["levels"])
+        return [f"threshold{place + 1}" for place in places[:-1]]
+
     def natural(self, facts: LinkFacts, values: LinkValues) -> dict[str, Numbers]:
         return dict(zip(self.labels(facts), self._thresholds(facts, values), strict=True))
 

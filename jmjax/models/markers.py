@@ -45,6 +45,7 @@ class MarkerFacts(TypedDict):
     """What was learnt of the markers. Files of version 1 have only `links`.
 
     `Directions` describes `doubtful`, which the likelihood must still decide, and `contrary`.
+    The `undecided` are those that it could not.
     """
 
     links: dict[str, LinkFacts]
@@ -52,6 +53,7 @@ class MarkerFacts(TypedDict):
     serial: NotRequired[SerialFacts]
     doubtful: NotRequired[tuple[str, ...]]
     contrary: NotRequired[tuple[str, ...]]
+    undecided: NotRequired[tuple[str, ...]]
 
 
 class Directions(NamedTuple):
@@ -65,6 +67,12 @@ class Directions(NamedTuple):
 def model_scores(model: HasMarkers, cohort: Cohort) -> Scores:
     """The scores of a model's markers, with any named levels as their places."""
     return cohort.scores(list(model.links), _named_levels(model.links))
+
+
+def weighted_scores(cohort: Cohort, scores: Scores, marker: int) -> tuple[np.ndarray, np.ndarray]:
+    """One marker's scores, and their subjects' weights."""
+    is_own = scores.marker == marker
+    return scores.value[is_own], cohort.likelihood_weights[scores.subject[is_own]]
 
 
 def learn_markers(model: M, cohort: Cohort) -> tuple[M, MarkerFacts]:
@@ -89,8 +97,7 @@ def _with_chosen_links(model: M, cohort: Cohort) -> tuple[M, dict[str, ScoreFact
     scores = cohort.scores(list(links), _named_levels(links))
     facts = {}
     for marker, name in enumerate(links):
-        values = scores.value[scores.marker == marker]
-        weights = cohort.likelihood_weights[scores.subject[scores.marker == marker]]
+        values, weights = weighted_scores(cohort, scores, marker)
         if not len(values) or values.min() == values.max():
             raise DataError(f"The marker {name!r} has no scores, or they are all the same.")
         facts[name] = describe_scores(values, weights, was_chosen=name in model.named_alone)
@@ -102,7 +109,7 @@ def _with_chosen_links(model: M, cohort: Cohort) -> tuple[M, dict[str, ScoreFact
                 f"since {reason_for(facts[name], links[name])}. Leave out serial=, or write a "
                 "continuous link for it."
             )
-    return model if links == dict(model.links) else model.with_links(links), facts
+    return model.with_links(links), facts
 
 
 def guess_directions(links: Mapping[str, Link], scores: Scores) -> Directions:

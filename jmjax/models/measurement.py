@@ -11,7 +11,7 @@ from jmjax.data.columns import refuse
 from jmjax.engine.blocks import Edge, Visits
 from jmjax.errors import first_few
 from jmjax.links import Link
-from jmjax.links.base import LinkFacts
+from jmjax.links.base import LinkFacts, is_same_score
 from jmjax.models import serial_correlation
 from jmjax.models.measurement_map import MeasurementMap, has_own_scale
 from jmjax.models.serial_correlation import SerialCorrelation, SerialFacts
@@ -56,6 +56,8 @@ class Measurement:
                 continue
             low, high = self.bounds(name)
             outside = (scores.marker == marker) & ((scores.value < low) | (scores.value > high))
+            if link.has_edges:
+                outside &= ~is_same_score(scores.value, [[low], [high]]).any(0)
             refuse(
                 outside,
                 ids[scores.subject],
@@ -145,8 +147,9 @@ class Measurement:
             noise[self.map.anchor] = None
         groups = [Group("noise", noise, "positive", held=1.0)]
         for marker, (name, link) in enumerate(self.links.items()):
-            for label, constraint in link.labels(self.facts[name]).items():
-                shown = f"link.{label}{suffixes[marker]}"
+            labels, all_shown = link.labels(self.facts[name]), link.shown_labels(self.facts[name])
+            for (label, constraint), own in zip(labels.items(), all_shown, strict=True):
+                shown = f"link.{own}{suffixes[marker]}"
                 groups.append(Group(f"marker{marker}/link/{label}", shown, constraint))
         return groups + (self.serial.groups() if self.serial else [])
 

@@ -180,7 +180,8 @@ class Mixture(ABC):
     @property
     def seen_effects(self) -> SeenEffects:
         """The sums of random effects on which the scores that have edges depend."""
-        return SeenEffects.every(max(len(self.random_effects), 1))
+        n_effects = max(len(self.random_effects), 1)
+        return SeenEffects.of(range(n_effects), np.eye(n_effects))
 
     def state_terms(self, transition: str) -> tuple[str, ...]:
         """The names of a proportional hazard's covariates that depend on the latent state."""
@@ -207,7 +208,7 @@ class Mixture(ABC):
     @property
     def needs_nodes(self) -> bool:
         """Whether the random effects cannot be integrated in closed form."""
-        return any(link.has_edges for link in self.model.links.values())
+        return self.measurement.has_edges
 
     @property
     def effect_levels(self) -> range:

@@ -124,12 +124,11 @@ def score_curve(
 
     marks = extrapolation.by_profile(fit, unseen, by_class)
     if by_level:
-        table = levels.by_level(
+        table, place = levels.by_level(
             fit, asked.table, rows, marker, options, by_class=by_class, finer=finer
         )
-        place = table.pop("row")
         if by_class:
-            place = place * mixture.n_classes + table["class"] - 1
+            place = place * mixture.n_classes + table["class"].to_numpy() - 1
         return table.assign(extrapolated=marks[place])
     quantity = EACH_CLASS if by_class else AVERAGED
     means = scores_of(fit, quantity, rows, marker, options, finer=finer)
@@ -208,8 +207,7 @@ def forecast(
     if mixture.rule.has_kinks:  # and so one at the visit that is predicted
         rows = rows.having(jump=by_row(time.clip(1e-300)))
     if by_level:
-        table = levels.by_level(fit, table, rows, marker, options)
-        place = table.pop("row").to_numpy()
+        table, place = levels.by_level(fit, table, rows, marker, options)
         subject, marks = subject[place], marks[place]
     else:
         table = tidy(table, "mean", scores_of(fit, AVERAGED, rows, marker, options))

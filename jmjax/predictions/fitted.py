@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jmjax.engine.blocks import Data, Rows, by_row, on_inner_axis
 from jmjax.engine.integration import Engine
 from jmjax.engine.quantities import Quantity
-from jmjax.engine.residuals import residual_parts
+from jmjax.engine.residuals import Draws, residual_parts
 from jmjax.errors import DataError, ModelError, suggestion
 from jmjax.links import Ordinal
 from jmjax.models.markers import model_scores
@@ -143,7 +143,10 @@ def _residuals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each score's error, and that with the random effects left in, on the latent process."""
     random = np.random.default_rng(Intervals.of(options).seed)
-    rows = rows.having(asked=by_row(random.random(len(rows.count))))
+    if fit.mixture.needs_nodes:
+        n_subjects, n_axes = len(rows.count), len(fit.mixture.seen_effects.columns)
+        uniform, normal = random.random(n_subjects), random.normal(size=(n_axes, n_subjects))
+        rows = rows.having(asked=Draws(by_row(uniform), by_row(normal)))
     no_limits = {**options, "intervals": None}
     own, marginal, *of_edges = evaluate(
         fit, Quantity(residual_parts), rows, no_limits, by_visit=True

@@ -55,10 +55,14 @@ def by_level(
     *,
     by_class: bool = False,
     finer: float = 0,
-) -> pd.DataFrame:
-    """The rows' table with a line for each level, and ``row``, each line's place among the rows."""
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows' table with a line for each level, and each line's place among the rows."""
+    if "level" in table:
+        raise ModelError(
+            "by_level adds a column 'level', which a covariate is called. Rename that."
+        )
     measurement, n_classes = fit.mixture.measurement, fit.mixture.n_classes
-    tables = []
+    tables, places = [], []
     for number, (name, link) in enumerate(measurement.links.items()):
         if not link.has_edges:
             continue
@@ -71,5 +75,8 @@ def by_level(
         if link.named_levels:
             levels = [link.named_levels[int(place)] for place in levels]
         labels = {"level": levels} | ({"class": list(range(1, n_classes + 1))} if by_class else {})
-        tables.append(tidy(table.iloc[own].assign(row=own), "probability", estimates, **labels))
-    return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
+        tables.append(tidy(table.iloc[own], "probability", estimates, **labels))
+        places.append(own.repeat(len(estimates.value)))
+    place = np.concatenate(places)
+    order = np.argsort(place, kind="stable")
+    return pd.concat(tables).iloc[order].reset_index(drop=True), place[order]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from jmjax.data.cohort import Cohort
 from jmjax.errors import DataError, ModelError
+from jmjax.links import Censored, Link
 from jmjax.links.choice import MOST_ORDINAL_LEVELS
 from jmjax.results.base import Result
 from jmjax.results.fit import Fit
@@ -91,6 +92,8 @@ def likelihood_ratio_test(null: Fit, alternative: Fit) -> Test:
     if null.mixture.n_classes != alternative.mixture.n_classes:
         raise ModelError("To test the number of classes, use jm.checks.number_of_classes.")
     _check_same_scale(null, alternative)
+    if set(null.model.falling or ()) != set(alternative.model.falling or ()):
+        raise ModelError("The markers' directions differ, so the models are not nested.")
     if "sandwich" in (null.errors, alternative.errors):
         raise ModelError(
             "With sandwich standard errors the ratio is not chi-squared. Use fit.wald."
@@ -115,12 +118,16 @@ def _check_same_scale(null: Fit, alternative: Fit) -> None:
         other = alternative.model.links.get(name, link)
         facts = null.mixture.constants.get("scores", {}).get(name)
         has_few = facts is not None and facts["n_distinct"] <= MOST_ORDINAL_LEVELS
-        kinds = {(own.has_density, own.has_edges) for own in (link, other)}
+        kinds = {(own.has_density, _censoring(own)) for own in (link, other)}
         if len(kinds) > 1 or (link != other and link.has_density and has_few):
             raise ModelError(
                 f"The likelihoods of {name} under {link} and {other} are not on one scale. Use "
                 "jm.compare, or put both links inside jm.links.Rounded."
             )
+
+
+def _censoring(link: Link) -> tuple[float | None, ...]:
+    return (link.low, link.high, link.step) if isinstance(link, Censored) else ()
 
 
 def _check_same_data(results: Mapping[Name, Result]) -> None:

@@ -1,6 +1,6 @@
 """What a printed result says of its markers' links and directions."""
 
-from jmjax.links import Censored, Link, Ordinal
+from jmjax.links import Censored, Identity, Link, Ordinal
 from jmjax.links.choice import reason_for, risk_of
 from jmjax.models.mixture import Mixture
 
@@ -33,18 +33,28 @@ def directions(mixture: Mixture) -> str:
 
 def risks(mixture: Mixture) -> list[str]:
     """What it risks to take as continuous the scores that are not, or as rising those that fall."""
-    each = mixture.constants.get("scores", {}).items()
-    found = [x for name, facts in each if (x := risk_of(name, facts, mixture.model.links[name]))]
-    return found + [
-        f"{name} falls as the latent process rises, which its identity link cannot follow. Give it "
-        "jm.links.Linear()."
-        for name in mixture.constants.get("contrary", ())
+    model, facts = mixture.model, mixture.constants
+    of_links = [
+        risk_of(name, own, model.links[name], is_serial=bool(model.serial))
+        for name, own in facts.get("scores", {}).items()
     ]
+    contrary = [
+        f"{name} falls as the latent process rises, which the identity link cannot follow. Put "
+        "jm.links.Linear() in its place."
+        for name in facts.get("contrary", ())
+    ]
+    undecided = [
+        f"The data hardly tell whether {name} rises or falls with the latent process."
+        for name in facts.get("undecided", ())
+    ]
+    return [*filter(None, of_links), *contrary, *undecided]
 
 
 def _as_typed(link: Link) -> str:
     if not isinstance(link, Censored):
         return type(link).__name__
     settings = {"low": link.low, "high": link.high, "step": link.step or None}
-    given = [f"{key}={value:g}" for key, value in settings.items() if value is not None]
+    given = [f"{key}={value:.12g}" for key, value in settings.items() if value is not None]
+    if link.link != Identity():
+        given.append(f"link={link.link}")
     return f"Censored({', '.join(given)})"

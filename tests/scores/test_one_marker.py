@@ -113,8 +113,8 @@ def test_the_fit_prints_its_choice_and_keeps_it():
     ("scores", "note"),
     [
         (levels(), "y has only 3 levels .* Use jm.links.Ordinal"),
-        (piled(200, high=50), "25% of its scores are 30.* inside jm.links.Censored"),
-        (piled(200, low=50).round(), "25% of its scores are 0.* inside jm.links.Rounded"),
+        (piled(200, high=50), "25% of its scores are 30.* Use jm.links.Censored"),
+        (piled(200, low=50).round(), "25% of its scores are 0.* Use jm.links.Rounded"),
         (piled(200), None),
     ],
     ids=["few levels", "ceiling", "whole numbers", "no pile"],
@@ -262,8 +262,8 @@ def test_criteria_use_the_probability_of_the_scores(tmp_path):
         fit.save(tmp_path / f"{name}.jmjax")
     loaded = {name: jm.load(tmp_path / f"{name}.jmjax") for name in fits}
     pd.testing.assert_frame_equal(jm.compare(loaded, scores), table)
-    with pytest.warns(jm.FitWarning, match="criteria are blank"):
-        assert jm.compare(loaded)["bic"].isna().all()
+    with pytest.warns(jm.FitWarning, match="criteria of .* are blank"):
+        assert jm.compare(loaded)["bic"].isna().tolist() == [False, True, True]
 
 
 # Bad input

@@ -37,8 +37,9 @@ class ChangePointModel:
     changepoint, onset
         Formulas for the covariates of the log change point and of the log time of onset.
     link
-        A link from `jmjax.links`. By default it is `Ordinal` if the marker has at most 7 values,
-        `Censored` if an end holds 10% of its scores, and otherwise the identity.
+        A link from `jmjax.links`. By default it is `Ordinal` if the marker has at most 7 values or
+        is an ordered categorical, `Censored` if an end holds 10% of its scores and at least 10,
+        and otherwise the identity.
     hazards
         Hazards of the outcome's other transitions, such as ``"death"`` and
         ``"death_after_onset"``.

@@ -36,7 +36,7 @@ class ChangePoint(Mixture):
 
     @classmethod
     def learn(cls, model: ChangePointModel, cohort: Cohort) -> "ChangePoint":
-        """Freeze the formulas on a cohort, and take the parameters' scales from it."""
+        """From a cohort, choose any link, freeze the formulas and scale the parameters."""
         model, designs, facts = learn(model, cohort)
         return cls.from_cohort(model, cohort, designs, facts)
 

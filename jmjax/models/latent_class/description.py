@@ -58,8 +58,9 @@ class LatentClassModel:
     ----------
     markers
         One column, a list of columns, links by column, or None. A marker with no link gets
-        `Ordinal` if it has at most 7 values, and `Censored` if an end holds 10% of its scores.
-        Otherwise it has the identity link, or a linear one if there are several markers.
+        `Ordinal` if it has at most 7 values or is an ordered categorical, and `Censored` if an end
+        holds 10% of its scores and at least 10. Otherwise it has the identity link, or a linear
+        one if there are several markers.
     classes
         The number of classes.
     by_class, common

@@ -50,7 +50,7 @@ class LatentClass(Mixture):
 
     @classmethod
     def learn(cls, model: LatentClassModel, cohort: Cohort) -> "LatentClass":
-        """Freeze the formulas on a cohort, and take the parameters' scales from it."""
+        """From a cohort, choose any links, freeze the formulas and scale the parameters."""
         if model.transitions:
             outcome = cohort.columns.outcome
             match_transitions(list(model.transitions), outcome.transitions if outcome else ())
@@ -70,11 +70,11 @@ class LatentClass(Mixture):
         }
         if model.links:
             scores = model_scores(model, cohort)
-            if model.falling is None:
+            if model.falling is None and len(model.links) > 1:
                 falling, facts["doubtful"], facts["contrary"] = guess_directions(
                     model.links, scores
                 )
-                model = replace(model, falling=falling or None)
+                model = replace(model, falling=falling)
             facts["trajectories"], own_designs = Trajectories.learn(model, cohort, scores)
             designs |= own_designs
         for name, hazard in model.proportional_hazards.items():

@@ -114,14 +114,17 @@ class Trajectories:
         if not self.model.own_intercepts:
             return None
         n_shared, links = len(self.facts["random"]), self.model.links.values()
+        shared = list(range(n_shared))
         own = [n_shared + marker for marker, link in enumerate(links) if link.has_edges]
-        sums = np.eye(n_shared + len(links))
-        if len(own) == 1 and has_intercept(self.model.random):  # which can take that one in
-            sums[0, own.pop()] = 1
-        columns, chosen = [*range(n_shared), *own], sums[[*range(n_shared), *own]]
-        if not n_shared:  # one that is always 0 spares the integral a special case
-            columns, chosen = [0, *columns], np.pad(chosen, ((1, 0), (0, 0)))
-        return SeenEffects(tuple(columns), tuple(map(tuple, chosen.tolist())), len(own))
+        each_alone = np.eye(n_shared + len(links))
+        if len(own) == 1 and has_intercept(self.model.random):
+            # That marker sees only the sum of the shared intercept and its own.
+            sums = each_alone[shared]
+            sums[0, own] = 1
+            return SeenEffects.of(shared, sums)
+        if not shared:  # one that is always 0 spares the integral a special case
+            return SeenEffects.of([0, *own], np.pad(each_alone[own], ((1, 0), (0, 0))), len(own))
+        return SeenEffects.of(shared + own, each_alone[shared + own], len(own))
 
     def segments(self) -> list[Segment]:
         """The parameters."""
