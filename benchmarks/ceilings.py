@@ -18,7 +18,7 @@ from benchmarks.timing import markdown
 
 SUBJECTS, TIMES, CEILING = 1000, np.arange(0.0, 10, 2), 30
 SLOPE, BETWEEN, WITHIN = -0.2, 2.0, 1.5
-SHARES = (0.1, 0.25, 0.5)  # of the scores at the ceiling, on average
+SHARES = (0.06, 0.125, 0.25, 0.5)  # of the scores at the ceiling; the default censors from 0.1
 
 
 def draw(seed, share, is_rounded):
@@ -49,7 +49,7 @@ def study(label, model, share, is_rounded, n_cohorts):
         errors.append((table["estimate"] - truth) / table["se"])
     row = {
         "Scores": "whole" if is_rounded else "exact",
-        "At the ceiling": f"{share:.0%}",
+        "At the ceiling": f"{100 * share:g}%",
         "Link": label,
         "One class": f"{n_right} of {n_cohorts}",
     }

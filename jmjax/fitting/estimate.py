@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -125,7 +125,30 @@ def fit(
 
 
 @numerical
-def estimate(
+def estimate(mixture: Mixture, cohort: Cohort, **options: Unpack[FitOptions]) -> Fit:
+    """`fit` for a model whose formulas and knots are already frozen. It never warns.
+
+    Parameters
+    ----------
+    mixture
+        The model, bound to this cohort or to another like it.
+    cohort, **options
+        As in `fit`.
+
+    Returns
+    -------
+    Fit
+        The estimates at the best mode found, converged or not.
+    """
+    fit_to = functools.partial(_as_directed, cohort=cohort, **options)
+    return (
+        _in_best_directions(mixture, fit_to)
+        if mixture.constants.get("doubtful")
+        else fit_to(mixture)
+    )
+
+
+def _as_directed(
     mixture: Mixture,
     cohort: Cohort,
     *,
@@ -139,36 +162,6 @@ def estimate(
     executor: Executor | None = None,
     progress: bool | None = False,
 ) -> Fit:
-    """`fit` for a model whose formulas and knots are already frozen. It never warns.
-
-    Parameters
-    ----------
-    mixture
-        The model, bound to this cohort or to another like it.
-    cohort, method, starts, init, fixed, seed, errors, max_iterations, executor, progress
-        As in `fit`.
-
-    Returns
-    -------
-    Fit
-        The estimates at the best mode found, converged or not.
-    """
-    if mixture.constants.get("doubtful"):
-        again = functools.partial(
-            estimate,
-            cohort=cohort,
-            method=method,
-            starts=starts,
-            init=init,
-            fixed=fixed,
-            seed=seed,
-            errors=errors,
-            max_iterations=max_iterations,
-            executor=executor,
-            progress=progress,
-        )
-        return _in_best_directions(mixture, again)
-
     n_parameters = len(mixture.naming.names)
     fixed = _by_name(fixed, "fixed")
     mixture.naming.check(fixed)

@@ -7,9 +7,10 @@ from typing import Unpack
 import pandas as pd
 
 from jmjax.data.cohort import Cohort
-from jmjax.errors import ModelError
+from jmjax.errors import ModelError, warn
 from jmjax.fitting.estimate import FitOptions, fit
 from jmjax.models.latent_class import LatentClassModel
+from jmjax.results import links_in_words
 from jmjax.results.comparison import compare_fits
 from jmjax.results.fit import Fit
 
@@ -79,6 +80,10 @@ def select_classes(
     # Describe every model first, so that a bad number is refused before any fit.
     models = {count: replace(model, classes=count) for count in counts}
     fits = {count: fit(candidate, cohort, **options) for count, candidate in models.items()}
+
+    if max(fits, default=1) > 1:
+        for risk in links_in_words.risks_of_links(fits[max(fits)].mixture):
+            warn(risk, stacklevel=2)
 
     table = compare_fits(fits).rename_axis("classes")
     for count, result in fits.items():

@@ -31,13 +31,16 @@ def directions(mixture: Mixture) -> str:
     return f"{line}; falling: {', '.join(falling)}" if falling else line
 
 
+def risks_of_links(mixture: Mixture) -> list[str]:
+    """What it risks to take as continuous the scores that are not."""
+    model, each = mixture.model, mixture.constants.get("scores", {}).items()
+    found = (risk_of(name, facts, model.links[name], bool(model.serial)) for name, facts in each)
+    return [risk for risk in found if risk]
+
+
 def risks(mixture: Mixture) -> list[str]:
-    """What it risks to take as continuous the scores that are not, or as rising those that fall."""
-    model, facts = mixture.model, mixture.constants
-    of_links = [
-        risk_of(name, own, model.links[name], is_serial=bool(model.serial))
-        for name, own in facts.get("scores", {}).items()
-    ]
+    """Those of the links, and any doubt of the directions."""
+    facts = mixture.constants
     contrary = [
         f"{name} falls as the latent process rises, which the identity link cannot follow. Put "
         "jm.links.Linear() in its place."
@@ -47,7 +50,7 @@ def risks(mixture: Mixture) -> list[str]:
         f"The data hardly tell whether {name} rises or falls with the latent process."
         for name in facts.get("undecided", ())
     ]
-    return [*filter(None, of_links), *contrary, *undecided]
+    return [*risks_of_links(mixture), *contrary, *undecided]
 
 
 def _as_typed(link: Link) -> str:

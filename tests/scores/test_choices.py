@@ -110,3 +110,11 @@ def test_a_ratio_needs_the_same_censoring():
     mixtures = [bound(scores, Censored(high=30)), bound(scores, Censored(25, 30, Beta(25, 30)))]
     with pytest.raises(jm.ModelError, match="not on one scale"):
         _check_same_scale(*(SimpleNamespace(model=x.model, mixture=x) for x in mixtures))
+
+
+def test_choosing_classes_warns_of_a_ceiling_too_small_for_the_default():
+    scores = cohort(LATENT.clip(max=1.5))
+    with pytest.warns(
+        jm.FitWarning, match="taken as continuous where [5-8]% of its scores are 1.5"
+    ):
+        jm.select_classes(jm.LatentClassModel("y"), scores, [2], starts=1)
