@@ -10,6 +10,7 @@ from jmjax.bayes.posterior import Posterior
 from jmjax.data.cohort import Cohort
 from jmjax.errors import InputError, warn
 from jmjax.fitting.common_scale import markers_to_recast, recast
+from jmjax.fitting.quadratures import accurate_at
 from jmjax.fitting.search import Search
 from jmjax.links import Link
 from jmjax.log_likelihood import Likelihood
@@ -86,4 +87,4 @@ def _on_common_scale(
     if mixture is result.mixture:
         return None
     theta = result.theta if isinstance(result, Fit) else mixture.pack(dict(result.params))
-    return Search(mixture, cohort).accurate_at(theta)[0]
+    return accurate_at(Search(mixture, cohort).likelihood, theta)[0]

@@ -14,6 +14,7 @@ from jmjax.errors import ModelError, suggestion, warn
 from jmjax.fitting.conclusion import conclude
 from jmjax.fitting.findings import Findings, Mode
 from jmjax.fitting.fixed import constraints_for
+from jmjax.fitting.quadratures import accurate_at
 from jmjax.fitting.search import METHODS, RIVAL, Search
 from jmjax.models.binding import Model, bind
 from jmjax.models.mixture import Mixture
@@ -264,7 +265,7 @@ def _start(
 
 def _evaluate(search: Search, theta: np.ndarray) -> Mode:
     """The likelihood at one point, under a quadrature that is accurate there."""
-    likelihood, error = search.accurate_at(theta)
+    likelihood, error = accurate_at(search.likelihood, theta)
     loglik = likelihood.values(theta) @ likelihood.weights
     if not np.isfinite(loglik):
         raise ModelError("The log-likelihood is not finite at the fixed values.")

@@ -1,7 +1,8 @@
 """The search for the best mode: cheap climbs from many starts, then exact ones from the best."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from jmjax.data.cohort import Cohort
 from jmjax.fitting.findings import Findings, Mode, merged
+from jmjax.fitting.quadratures import TOTAL_ERROR, check_quadratures, fit_to_search
 from jmjax.log_likelihood import Likelihood
 from jmjax.models.mixture import Fineness, Mixture
 from jmjax.optimize.bfgs import bfgs
@@ -21,10 +23,7 @@ from jmjax.tasks import progress_bar
 METHODS = {"auto": marquardt, "marquardt": marquardt, "bfgs": bfgs}
 RIVAL = 2.0  # modes this close to the best are reported
 
-# How far the next finer rule may move the log-likelihood. The true errors are under twice these.
-TOTAL_ERROR = 0.005
-SUBJECT_ERROR = 0.001
-MOST_REFINEMENT = 3  # doublings of the nodes over times
+TRIAL_ITERATIONS = 15  # on nodes over the random effects, before those are checked
 
 # The scout is a cheaper likelihood, on which the starts need only tell the modes apart.
 SCOUT_SUBJECTS = 10_000  # drawn from a cohort that is over twice as large
@@ -34,25 +33,6 @@ COARSE_NOISE = 0.3  # the `Problem.noise` of a quadrature that is coarser than t
 # How far the scout may understate a mode's height: with fewer nodes, and with fewer subjects.
 COARSE_ALLOWANCE = 1
 SUBSET_ALLOWANCE = 10
-
-
-@dataclass(frozen=True)
-class QuadratureCheck:
-    """The quadratures, each against the next finer one.
-
-    Attributes
-    ----------
-    error
-        How far the log-likelihood moves.
-    is_accurate
-        Whether it, and each subject's part of it, barely move.
-    refined
-        What to try next if they do: the quadratures at fault made finer, as far as they go.
-    """
-
-    error: float
-    is_accurate: bool
-    refined: Fineness
 
 
 @dataclass
@@ -179,24 +159,27 @@ class Search:
         effort = self.mixture.effort
         most = effort.most if n_starts is None else n_starts
         unseen = effort.unseen if n_starts is None else 0.0
-
         scouting = self.method == "auto" and most > len(given)
+
+        def climb_all(scout: Likelihood) -> list[Run]:
+            def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
+                likelihood = scout.with_constants(variant.at(scout.mixture.fineness))
+                noise = self.problem(scout, scouting).noise
+                problem = Problem(likelihood.derivatives, SCOUT_THRESHOLDS, noise)
+                run = marquardt(problem, start, SCOUT_ITERATIONS)
+                return run.theta, run.value
+
+            starts = itertools.chain(given, self.mixture.starts(random, climb_variant))
+            climb = self.climber(scout, scouting)
+            climbs = multistart(climb, starts, most=most, unseen=unseen, executor=executor)
+            return list(progress_bar(most, "start", progress, climbs))
+
         scout = self._scout(random) if scouting else self.likelihood(self.mixture.fineness)
-
-        def climb_variant(variant: Mixture, start: np.ndarray) -> tuple[np.ndarray, float]:
-            likelihood = scout.with_constants(variant.at(scout.mixture.fineness))
-            noise = self.problem(scout, scouting).noise
-            problem = Problem(likelihood.derivatives, SCOUT_THRESHOLDS, noise)
-            run = marquardt(problem, start, SCOUT_ITERATIONS)
-            return run.theta, run.value
-
-        def starts() -> Iterator[np.ndarray]:
-            yield from given
-            yield from self.mixture.starts(random, climb_variant)
-
-        climb = self.climber(scout, scouting)
-        climbs = multistart(climb, starts(), most=most, unseen=unseen, executor=executor)
-        runs = list(progress_bar(most, "start", progress, climbs))
+        runs = climb_all(scout)
+        if scouting and self.mixture.needs_nodes and self.mixture.n_classes > 1:
+            finer = fit_to_search(scout, max(runs, key=lambda run: run.value).theta)
+            if finer is not scout:
+                scout, runs = finer, climb_all(finer)
         found = self._finish(runs, scout, are_exact=not scouting)
         return Findings(modes=merged(found), runs=runs)
 
@@ -243,61 +226,6 @@ class Search:
         run = replace(mode.run, at=replace(mode.run.at, value=height))
         return replace(mode, run=run)
 
-    def check_quadrature(self, fineness: Fineness, theta: np.ndarray) -> QuadratureCheck:
-        """Compare each quadrature with the next finer one, at one point.
-
-        Parameters
-        ----------
-        fineness
-            Of the quadratures.
-        theta
-            Where to compare them.
-
-        Returns
-        -------
-        QuadratureCheck
-            How far they differ. With no quadrature, that is not at all.
-        """
-        own = self.likelihood(fineness)
-        each_finer = own.mixture.finer()
-        values = own.values(theta) if each_finer else None
-        error = 0.0
-        is_accurate = True
-        refined = fineness
-        for finer in each_finer:
-            gaps = self.likelihood(finer).values(theta) - values
-            total = abs(gaps @ own.weights)
-            error += total
-            total_holds = total <= TOTAL_ERROR * own.weights.mean() / len(each_finer)
-            subjects_hold = abs(gaps).max() <= SUBJECT_ERROR
-            if total_holds and subjects_hold:
-                continue
-            is_accurate = False
-            can_be_checked = finer.effect_level < max(*self.mixture.effect_levels, 1)
-            if finer.refinement <= MOST_REFINEMENT and can_be_checked:
-                refined = Fineness._make(map(max, refined, finer))
-        return QuadratureCheck(error, is_accurate, refined)
-
-    def accurate_at(self, theta: np.ndarray) -> tuple[Likelihood, float]:
-        """Refine the quadratures at one point, without climbing.
-
-        Parameters
-        ----------
-        theta
-            The point.
-
-        Returns
-        -------
-        tuple
-            The likelihood under them, and how far finer ones would move it.
-        """
-        fineness = Fineness(refinement=0, effect_level=0)
-        while True:
-            check = self.check_quadrature(fineness, theta)
-            if check.refined == fineness or np.isnan(check.error):
-                return self.likelihood(fineness), check.error
-            fineness = check.refined
-
     def confirm(self, run: Run, is_exact: bool = False) -> Mode:
         """Climb on the whole cohort, refining the quadrature until a finer one agrees.
 
@@ -315,27 +243,35 @@ class Search:
         """
         fineness = self.mixture.fineness
         if not is_exact and self.mixture.needs_nodes and fineness.effect_level == 0:
-            fineness = fineness._replace(
-                effect_level=-1
-            )  # which is often enough, as the check shows
+            fineness = fineness._replace(effect_level=-1)  # often enough, as the check then shows
+        # Too few nodes over the effects can stop a climb, so one is tried briefly until they hold.
+        is_trial = self.mixture.needs_nodes
         iterations = run.iterations
         error = 0.0
         while True:
             likelihood = self.likelihood(fineness)
             if not is_exact:
-                run = self.climber(likelihood)(run.theta)
+                most = (
+                    min(self.max_iterations, TRIAL_ITERATIONS) if is_trial else self.max_iterations
+                )
+                run = METHODS[self.method](self.problem(likelihood), run.theta, most)
                 iterations += run.iterations
             if not run.at.finite:
                 break
 
-            check = self.check_quadrature(fineness, run.theta)
+            check = check_quadratures(self.likelihood, fineness, run.theta)
             error = check.error
-            if check.is_accurate or run.failure:
+            may_be_the_nodes = is_trial or check.refined.effect_level > fineness.effect_level
+            if run.failure and not may_be_the_nodes:
                 break
-            if check.refined == fineness:
-                if error > TOTAL_ERROR:
-                    run = replace(run, failure=f"the finest quadrature is still off by {error:.2g}")
+            if check.refined != fineness:
+                fineness, is_trial = check.refined, self.mixture.needs_nodes
+            elif error > TOTAL_ERROR * max(likelihood.weights.mean(), 1):
+                run = replace(run, failure=f"the finest quadrature is still off by {error:.2g}")
                 break
-            fineness = check.refined
+            elif run.failure and not is_exact:
+                is_trial = False
+            else:
+                break
             is_exact = False
         return Mode(replace(run, iterations=iterations), likelihood, quadrature_error=error)

@@ -213,6 +213,23 @@ def test_forecasts_after_nothing_but_zeros_with_a_large_variance():
     assert table["probability"].to_numpy() == approx(np.ravel(expected), abs=1e-3)
 
 
+def test_a_fit_refines_nodes_that_are_too_few_to_climb_on():
+    random = np.random.default_rng(0)
+    exact = random.normal(0, 7, (400, 1)) + 0.5 * np.arange(4) + random.normal(size=(400, 4))
+    scores = cohort((exact.ravel() > 2) * 1)
+    fit = jm.fit(model(), scores)
+    assert fit.converged
+    assert fit.loglik == approx(dense.log_likelihood(fit.model, scores, fit.params).sum(), abs=0.01)
+    assert abs(fit.params["random.var(intercept)"] - 49) < 3 * fit.summary()["se"].iloc[1]
+
+
+def test_a_variance_that_runs_away_is_no_fit():
+    always_the_same = np.repeat(np.arange(400) % 2, 4)
+    with pytest.warns(jm.FitWarning):
+        fit = jm.fit(model(), cohort(always_the_same))
+    assert fit.problems
+
+
 def test_nuts_agrees_with_maximum_likelihood():
     pytest.importorskip("numpyro")
     fit = fitted()
