@@ -24,7 +24,10 @@ from jmjax.engine.small import (
 )
 from jmjax.numerics import normal
 
-SWEEPS = 4  # the same for all, so that no subject's result depends on the others in their block
+# A subject's sweeps follow from their own scores, so that the others in their block cannot matter.
+LEAST_SWEEPS = 5
+SWEEPS_PER_DOUBLING = 2.4  # of their scores, from `FEW_SCORES` on
+FEW_SCORES = 10
 DAMPING = 0.75  # all scores are updated at once, which would overshoot
 
 
@@ -81,6 +84,9 @@ def place(edges: Edges, n_shared: int) -> Placement:
 def _fitted_sites(edges: Edges) -> Sites:
     """The stand-ins that give each score's own mean and variance, given the others."""
 
+    n_scores = (edges.loadings != 0).any(0).sum(0)
+    n_sweeps = LEAST_SWEEPS + SWEEPS_PER_DOUBLING * jnp.log2(jnp.maximum(n_scores / FEW_SCORES, 1))
+
     def sweep(number: int, sites: Sites) -> Sites:
         mean, variance = _left_out(edges.loadings, sites)
         sd = stored(jnp.sqrt(1 + variance))
@@ -90,11 +96,11 @@ def _fitted_sites(edges: Edges) -> Sites:
         narrowing = stored(jnp.clip(-(second.lower + 2 * second.cross + second.upper), 0, 1))
         rest = 1 + (1 - narrowing) * variance
         new = Sites(narrowing / rest, (narrowing * mean - (at.by_lower + at.by_upper) * sd) / rest)
-        step = jnp.where(number == 0, 1, DAMPING)
+        step = jnp.where(number == 0, 1, DAMPING) * (number < n_sweeps)
         return jax.tree.map(lambda old, own: old + step * (own - old), sites, new)
 
     zero = jnp.zeros_like(edges.lower)
-    return jax.lax.fori_loop(0, SWEEPS, sweep, Sites(zero, zero))
+    return jax.lax.fori_loop(0, jnp.ceil(n_sweeps.max()).astype(int), sweep, Sites(zero, zero))
 
 
 def _left_out(loadings: Array, sites: Sites) -> Cavity:

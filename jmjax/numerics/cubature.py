@@ -26,7 +26,9 @@ PRODUCTS: dict[int, list[tuple[int, ...]]] = {
 }  # fmt: skip
 INNER_NODES = (8, 8, 16, 24, 40, 64, 112, 192)  # by level, for an axis nested in the others
 SPARSE_NODES = (1, 3, 5, 9, 15, 25, 41)  # on one axis, by its share of a sparse rule's depth
-LEAST_WEIGHT = 1e-12  # at level 0, and a tenth as much at each next one; lighter nodes are dropped
+# Lighter nodes are dropped. Finer levels keep more, so that a check sees any tail that was cut.
+LEAST_WEIGHT = 1e-12
+LIGHTER_BY_LEVEL = 1e3
 
 
 def levels(n_axes: int) -> range:
@@ -51,7 +53,7 @@ def inner_rule(level: int) -> Quadrature:
 
 
 def _pruned(rule: Quadrature, level: int) -> Quadrature:
-    is_kept = np.abs(rule.weights) > LEAST_WEIGHT / 10.0**level
+    is_kept = np.abs(rule.weights) > LEAST_WEIGHT / LIGHTER_BY_LEVEL ** max(level, 0)
     return Quadrature(rule.nodes[is_kept], rule.weights[is_kept] / rule.weights[is_kept].sum())
 
 

@@ -223,6 +223,16 @@ def test_a_fit_refines_nodes_that_are_too_few_to_climb_on():
     assert abs(fit.params["random.var(intercept)"] - 49) < 3 * fit.summary()["se"].iloc[1]
 
 
+def test_a_hundred_scores_all_at_one_end_keep_their_tail():
+    params = {"mean.t": 0.0, "random.var(intercept)": 4.0, "link.threshold1": 0.0}
+    visits = pd.DataFrame({"id": np.arange(200) // 100, "t": np.arange(200) % 100.0})
+    scores = jm.Cohort(visits.assign(y=visits["id"]), id="id", time="t")
+    f = jm.likelihood(model(), scores)
+    effects = np.linspace(-20, 20, 4001)
+    exact = np.trapezoid(stats.norm.pdf(effects, 0, 2) * stats.norm.cdf(effects) ** 100, effects)
+    assert f.values(f.pack(params)) == approx([np.log(exact)] * 2, abs=1e-3)
+
+
 def test_a_variance_that_runs_away_is_no_fit():
     always_the_same = np.repeat(np.arange(400) % 2, 4)
     with pytest.warns(jm.FitWarning):
