@@ -65,9 +65,19 @@ def advance(
             tick(size)
         return stretches
 
+    starting = threading.Lock()
+
+    def run_once_started(chain: Chain) -> list[_Stretch]:
+        with starting:
+            pass
+        return run(chain)
+
     with ThreadPoolExecutor(min(len(chains), os.cpu_count() or 1)) as pool:
         try:
-            runs = list(pool.map(run, chains))
+            # The pool loses a thread if Ctrl-C cuts into its start, so none works until all have.
+            with starting:
+                pending = pool.map(run_once_started, chains)
+            runs = list(pending)
         finally:
             stop.set()  # after Ctrl-C or an error, the pool waits for the current stretches alone
 

@@ -254,7 +254,7 @@ class Search:
                 most = (
                     min(self.max_iterations, TRIAL_ITERATIONS) if is_trial else self.max_iterations
                 )
-                run = METHODS[self.method](self.problem(likelihood), run.theta, most)
+                run = METHODS[self.method](self.problem(likelihood), run.theta, max_iterations=most)
                 iterations += run.iterations
             if not run.at.finite:
                 break

@@ -98,8 +98,9 @@ def evaluate(
     visit. `finer` refines the rule over a latent time.
     """
     chosen, mixture = Intervals.of(options), result.mixture
-    # A forecast reaches further than the scores, so it takes at least the usual nodes.
-    mixture = mixture.at(Fineness(mixture.refinement + finer, max(mixture.effect_level, 0)))
+    # Forecasts and new subjects reach further than the scores on which the rule was checked.
+    level = min(mixture.effect_level + 1, mixture.effect_levels[-1])
+    mixture = mixture.at(Fineness(mixture.refinement + finer, level))
     job = _Job(
         quantity=quantity,
         structure=mixture.structure,
